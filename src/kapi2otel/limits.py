@@ -1,0 +1,41 @@
+"""Every ceiling on unfinished input, with the reason for its value. docs/inputs.md lists them."""
+
+MIB = 1 << 20
+
+# An audit event that holds both bodies of the largest object the apiserver takes is about 6 MiB.
+ENTRY_CHARACTERS = 16 * MIB
+
+# The apiserver nests three or four deep. This also keeps recursion far from Python's limit.
+NESTING_DEPTH = 100
+
+# An entry can be continued until this many later ones have begun, so no more blocks are ever open.
+# Merged replicas put a handful of entries inside a block.
+OPEN_ENTRIES = 2_000
+
+# A document is decoded whole. Cloud consoles stop at 10,000 to 500,000 events.
+JSON_DOCUMENT_CHARACTERS = 256 * MIB
+
+# A gzipped log in a tar.gz in a zip is four layers.
+ARCHIVE_DEPTH = 6
+
+# A pod's log in a cloud export has two envelopes.
+ENVELOPE_DEPTH = 8
+
+# How far a pipe is read ahead for its form, year and zone.
+PIPE_LOOKAHEAD_BYTES = 8 * MIB
+PIPE_LOOKAHEAD_SECONDS = 2.0
+
+# Inputs that are read side by side; below the usual limit of 256 open files on macOS.
+OPEN_INPUTS = 200
+
+# Requests that wait for a join. The apiserver runs at most 600 at once by default.
+PENDING_JOINS = 5_000
+
+# Tempo cuts a longer attribute value without a mark, even inside a character.
+VALUE_BYTES = 2_048
+
+# Loki takes 128 attributes a record.
+ATTRIBUTES = 120
+
+# A longer entry is sent as several records. At four bytes a character this fits Loki's 256 KB.
+BODY_CHARACTERS = 60_000

@@ -1,0 +1,1 @@
+"""Blocks and requests in; span trees out. No I/O and no clock."""

@@ -1,0 +1,158 @@
+"""Sharing out a request's time among causes, each instant once."""
+
+import heapq
+from bisect import bisect_right
+from operator import attrgetter
+from typing import NamedTuple
+
+from kapi2otel.model import MS, Stretch, Value
+from kapi2otel.rebuild.timing import Node
+from kapi2otel.rebuild.vocabulary import NO_MEANING, PRESUMED_ETCD, TIMINGS, UNKNOWN
+
+_END = attrgetter("end")
+# A real step overlaps a few; looking no further keeps a block of any size linear.
+_MOST_STRETCHES = 100
+
+
+class Blame(NamedTuple):
+    shares: dict[str, int]
+    presumed: dict[str, int]  # the part of each share that is not in the log
+    stretches: list[Stretch]
+
+    def is_presumed(self, cause: str) -> bool:
+        return cause in self.presumed and 2 * self.presumed[cause] > self.shares[cause]
+
+    def attributes(self) -> dict[str, Value]:
+        shares = self.shares
+        cause = max(shares, key=shares.__getitem__, default=UNKNOWN)
+        attributes: dict[str, Value] = {"kapi2otel.cause": cause}
+        if cause != UNKNOWN:
+            attributes["kapi2otel.cause_basis"] = (
+                "presumed" if self.is_presumed(cause) else "logged"
+            )
+        for name, share in shares.items():
+            attributes[f"kapi2otel.time.{name}_ms"] = milliseconds(share)
+        return attributes
+
+
+class _Claim(NamedTuple):
+    start: int
+    end: int
+    rank: int  # the lowest is the most specific
+    cause: str
+    presumed: bool
+
+
+def milliseconds(duration: int) -> float:
+    return duration // 1000 / (MS // 1000)
+
+
+def presume_untraced_calls(handler: Node, *, complete: bool, stream: bool) -> None:
+    """Decide about the storage calls that print no trace of their own."""
+    # Beside a webhook or the cache, or in a stream, such a step was not all etcd.
+    if stream or any(child.meaning.cause in ("webhook", "cache") for child in handler.children):
+        for child in handler.children:
+            if child.kind == "step" and child.meaning.cause == "etcd":
+                child.meaning = NO_MEANING
+    # A Get that fails returns before the step that would have timed its read.
+    if handler.name == "Get" and complete and not stream and not handler.children:
+        handler.meaning = PRESUMED_ETCD
+
+
+def blame(root: Node) -> Blame:
+    """Give each instant of `root` to the most specific thing that was running."""
+    claims: list[_Claim] = []
+    _collect(root, 0, claims)
+    claims.sort(reverse=True)
+    shares: dict[str, int] = {}
+    presumed: dict[str, int] = {}
+    stretches: list[Stretch] = []
+    running: list[tuple[int, _Claim]] = []
+    now = root.start
+    while claims or running:
+        if not running:
+            now = max(now, claims[-1].start)
+        while claims and claims[-1].start <= now:
+            claim = claims.pop()
+            heapq.heappush(running, (claim.rank, claim))
+        claim = running[0][1]
+        end = min(claim.end, claims[-1].start) if claims else claim.end
+        if end > now:
+            shares[claim.cause] = shares.get(claim.cause, 0) + end - now
+            if claim.presumed:
+                presumed[claim.cause] = presumed.get(claim.cause, 0) + end - now
+            if stretches and stretches[-1][1:] == (now, claim.cause):
+                now = stretches.pop().start
+            stretches.append(Stretch(now, end, claim.cause))
+            now = end
+        if claim.end <= now:
+            heapq.heappop(running)
+    if unexplained := root.end - root.start - sum(shares.values()):
+        shares[UNKNOWN] = unexplained
+    return Blame(shares, presumed, stretches)
+
+
+def _collect(node: Node, depth: int, claims: list[_Claim]) -> None:
+    meaning = node.meaning
+    if meaning.cause != UNKNOWN and node.end > node.start:
+        # A handler's step often covers a sibling trace again, so the trace goes first.
+        rank = -2 * depth - (node.kind != "step")
+        claims.append(_Claim(node.start, node.end, rank, meaning.cause, meaning.presumed))
+    for child in node.children:
+        _collect(child, depth + 1, claims)
+
+
+def own_cause(node: Node, whole: Blame) -> tuple[str, bool]:
+    """Return the main cause of a step or nested trace, and whether it is presumed.
+
+    Where its name does not settle that, it is whatever else the block shows running at the time.
+    """
+    if node.meaning.cause != UNKNOWN and not node.children:
+        return node.meaning.cause, node.meaning.presumed
+    shares = {UNKNOWN: node.end - node.start}
+    first = bisect_right(whole.stretches, node.start, key=_END)
+    for start, end, cause in whole.stretches[first : first + _MOST_STRETCHES]:
+        if start >= node.end:
+            break
+        overlap = min(end, node.end) - max(start, node.start)
+        shares[cause] = shares.get(cause, 0) + overlap
+        shares[UNKNOWN] -= overlap
+    cause = max(shares, key=shares.__getitem__) if len(shares) > 1 else node.meaning.cause
+    return cause, whole.is_presumed(cause)
+
+
+def blame_request(
+    start: int, end: int, inner: Blame | None, timings: list[dict[str, int]]
+) -> Blame:
+    """Extend a handler's shares to its whole request with what the server timed itself.
+
+    Those timings have no start, so they only explain time that was unknown.
+    """
+    shares = {c: share for c, share in inner.shares.items() if c != UNKNOWN} if inner else {}
+    presumed = dict(inner.presumed) if inner else {}
+    stretches = list(inner.stretches) if inner else []
+    unexplained = end - start - sum(shares.values())
+    for timing in timings:
+        measured: dict[str, int] = {}
+        for name, duration in timing.items():
+            # Serialising includes the writes that it makes.
+            if name == "response-write":
+                duration = max(0, duration - timing.get("serialize-response-object", 0))
+            if cause := TIMINGS.get(name):
+                measured[cause] = measured.get(cause, 0) + duration
+        for cause, duration in measured.items():
+            if cause in presumed:
+                presumed[cause] = max(0, min(presumed[cause], shares[cause] - duration))
+            if (extra := min(duration - shares.get(cause, 0), unexplained)) > 0:
+                shares[cause] = shares.get(cause, 0) + extra
+                unexplained -= extra
+    placed = {stretch.cause for stretch in stretches}
+    # Wherever it began, a wait of more than half the request covered its middle.
+    stretches += [
+        Stretch(end - share, start + share, cause)
+        for cause, share in shares.items()
+        if cause not in placed and 2 * share > end - start
+    ]
+    if unexplained:
+        shares[UNKNOWN] = unexplained
+    return Blame(shares, presumed, stretches)

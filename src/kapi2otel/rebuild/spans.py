@@ -1,0 +1,221 @@
+"""One request's blocks, access line and audit event as a trace."""
+
+from typing import Literal, NamedTuple
+
+from kapi2otel.model import Block, Request, Source, Span, Trace, Value
+from kapi2otel.rebuild import cause, ids, timing
+from kapi2otel.rebuild.attributes import add_request_attributes, field_attributes
+from kapi2otel.rebuild.cause import Blame, milliseconds
+from kapi2otel.rebuild.routes import METHODS, is_stream, route_of
+from kapi2otel.rebuild.timing import Node
+from kapi2otel.rebuild.vocabulary import HANDLERS
+from kapi2otel.text import SURELY_SHORT, clip, clip_values
+
+_LONGEST_NAME = 250
+
+
+class Started(NamedTuple):
+    """A block and the instant at which it began."""
+
+    block: Block
+    start: int
+    inferred: bool = False  # joined by time and type, for want of an audit id
+
+
+class Parts(NamedTuple):
+    """All that the inputs say of one request. There is a main block, or a request, or both."""
+
+    main: Started | None
+    inner: list[Started]
+    requests: list[Request]
+    source: Source
+    file: str
+    line: int
+
+
+def build_trace(parts: Parts, salt: str) -> Trace:
+    spans: list[Span] = []
+    blame = None
+    if parts.main is None:
+        audit_id = next((request.audit_id for request in parts.requests if request.audit_id), "")
+        identity = parts.requests[0].identity
+        request_id = ids.root_span_id(identity, salt)
+    else:
+        audit_id, identity = parts.main.block.fields.get("audit-id", ""), parts.main.block.identity
+        span_id = ids.root_span_id(identity, salt)
+        request_id = ids.related_span_id(span_id, "request") if parts.requests else ""
+        blame = _add_main_block(parts.main, parts.inner, span_id, request_id or None, salt, spans)
+    if parts.requests:
+        blame = _add_request(parts.requests, request_id, blame, spans)
+    trace_id = ids.trace_id(audit_id, identity, salt)
+    stretches = blame.stretches if blame else []
+    return Trace(trace_id, spans, parts.source, parts.file, parts.line, stretches)
+
+
+def _add_main_block(
+    main: Started,
+    inner: list[Started],
+    span_id: str,
+    parent_id: str | None,
+    salt: str,
+    spans: list[Span],
+) -> Blame:
+    root = timing.place(main.block, main.start)
+    attributes = _block_attributes(root, main)
+    name = root.name
+    kind: Literal["server", "internal"] = "internal"
+    own_children = root.children
+    joined = [(part, timing.place(part.block, part.start)) for part in inner]
+    if joined:
+        root.children = own_children + [node for _, node in joined]
+        # Storage can outlive a handler that timed out, and a block is never clipped.
+        root.start = min(root.start, *(node.start for _, node in joined))
+        root.end = max(root.end, *(node.end for _, node in joined))
+        if root.end - root.start != root.logged_duration:
+            attributes["kapi2otel.logged_duration_ms"] = milliseconds(root.logged_duration)
+    if name in HANDLERS and "url" in root.fields:
+        name = _describe_handler(root, attributes, complete=main.block.complete)
+        kind = "internal" if parent_id else "server"
+
+    blame = cause.blame(root)
+    attributes |= blame.attributes()
+    below: list[Span] = []
+    error = _add_children(root, own_children, span_id, blame, below)
+    for part, node in joined:
+        joined_id = ids.root_span_id(part.block.identity, salt)
+        own = _block_attributes(node, part) | cause.blame(node).attributes()
+        inside: list[Span] = []
+        failure = _add_children(node, node.children, joined_id, blame, inside)
+        below += [_span(joined_id, span_id, node.name, "internal", node, own, failure), *inside]
+        if error is None and not any(step.end >= node.end for step in own_children):
+            error = failure
+    spans.append(_span(span_id, parent_id, name, kind, root, attributes, error))
+    spans += below
+    return blame
+
+
+def _block_attributes(node: Node, part: Started) -> dict[str, Value]:
+    attributes = _node_attributes(node)
+    attributes["kapi2otel.logged_name"] = clip(node.logged_name)
+    if part.block.number is not None:
+        attributes["kapi2otel.trace_number"] = part.block.number % 2**63
+    if not part.block.complete:
+        attributes["kapi2otel.incomplete"] = True
+    if part.inferred:
+        attributes["kapi2otel.joined"] = "inferred"
+    return attributes
+
+
+def _node_attributes(node: Node) -> dict[str, Value]:
+    attributes = field_attributes(node.fields) if node.fields else {}
+    attributes["kapi2otel.kind"] = node.kind
+    if node.meaning.calls == "etcd":
+        attributes["db.system.name"] = "etcd"
+    return attributes
+
+
+def _describe_handler(root: Node, attributes: dict[str, Value], *, complete: bool) -> str:
+    """Add what marks a block as a request's handler, and return its name."""
+    route = route_of(root.fields["url"])
+    verb = root.fields.get("verb") or root.name.upper()
+    add_request_attributes(attributes, verb, route)
+    stream = root.name != "WatchList" and is_stream(verb, route, None)
+    if stream:
+        attributes["kapi2otel.stream"] = True
+    cause.presume_untraced_calls(root, complete=complete, stream=stream)
+    name = f"{root.name} {attributes['resource']}" if "resource" in attributes else root.name
+    return f"{name}/{attributes['subresource']}" if "subresource" in attributes else name
+
+
+def _add_children(
+    parent: Node, children: list[Node], parent_id: str, blame: Blame, spans: list[Span]
+) -> str | None:
+    """Add the spans below `parent`, and return the error that it ended with."""
+    error, failed_at = None, 0
+    for place, node in enumerate(children):
+        attributes = _node_attributes(node)
+        if node.name != node.logged_name:
+            attributes["kapi2otel.logged_name"] = clip(node.logged_name)
+        attributes["kapi2otel.cause"], presumed = cause.own_cause(node, blame)
+        if presumed:
+            attributes["kapi2otel.cause_basis"] = "presumed"
+        if node.kind == "nested":
+            attributes["kapi2otel.end"] = "exact" if node.exact else "upper_bound"
+        if node.kind == "nested" or node.logged_duration < 0:
+            attributes["kapi2otel.logged_duration_ms"] = milliseconds(node.logged_duration)
+
+        span_id = ids.related_span_id(parent_id, place)
+        below: list[Span] = []
+        failure = _add_children(node, node.children, span_id, blame, below)
+        kind: Literal["client", "internal"] = "client" if node.meaning.calls else "internal"
+        spans.append(_span(span_id, parent_id, node.name, kind, node, attributes, failure))
+        spans += below
+        if failure is not None:
+            error, failed_at = failure, node.end
+        elif node.kind == "step" and node.end >= failed_at:
+            error = None  # the parent went on, so that failure was not its own
+    return _own_error(parent) or error
+
+
+def _own_error(node: Node) -> str | None:
+    text = node.fields.get("err") or node.fields.get("error")
+    if text and text != "<nil>":
+        return clip(text)
+    return node.name if node.kind == "step" and node.name.endswith(" failed") else None
+
+
+def _span(
+    span_id: str,
+    parent_id: str | None,
+    name: str,
+    kind: Literal["server", "client", "internal"],
+    node: Node,
+    attributes: dict[str, Value],
+    error: str | None,
+) -> Span:
+    if node.fields and max(map(len, node.fields.values())) > SURELY_SHORT // 2:
+        attributes = clip_values(attributes)
+    if error is not None:
+        attributes["error.type"] = "_OTHER"
+    name = name[:_LONGEST_NAME]
+    return Span(span_id, parent_id, name, kind, node.start, node.end, attributes, error)
+
+
+def _add_request(
+    requests: list[Request], span_id: str, inner: Blame | None, spans: list[Span]
+) -> Blame:
+    """Put the span of the whole request in front of those of its handler."""
+    first = requests[0]
+    handler = spans[0] if spans else None
+    start = min(first.start, handler.start) if handler else first.start
+    end = max(first.end, handler.end) if handler else first.end
+    route = route_of(first.path)
+    attributes: dict[str, Value] = {"kapi2otel.kind": "request", "url.path": first.path}
+    for request in reversed(requests):
+        attributes |= request.attributes
+        if request.audit_id:
+            attributes["audit-id"] = request.audit_id
+    if first.query:
+        attributes["url.query"] = first.query
+    verb = str(handler.attributes.get("verb", first.verb)) if handler else first.verb
+    add_request_attributes(attributes, verb, route)
+    if is_stream(first.verb, route, first.query):
+        attributes["kapi2otel.stream"] = True
+    attributes["kapi2otel.logged_duration_ms"] = milliseconds(first.end - first.start)
+    if handler:
+        attributes["kapi2otel.before_handler_ms"] = milliseconds(handler.start - start)
+        if "audit-id" not in handler.attributes:
+            attributes["kapi2otel.joined"] = "inferred"
+
+    error = None
+    status = next((request.status for request in requests if request.status), None)
+    if status:
+        attributes["http.response.status_code"] = status
+        if status >= 500:
+            attributes["error.type"] = str(status)
+            error = clip(next((r.error for r in requests if r.error), f"HTTP {status}"))
+    blame = cause.blame_request(start, end, inner, [request.timings for request in requests])
+    attributes |= blame.attributes()
+    name = f"{METHODS.get(verb, 'HTTP')} {route.template}".rstrip()[:_LONGEST_NAME]
+    spans.insert(0, Span(span_id, None, name, "server", start, end, clip_values(attributes), error))
+    return blame

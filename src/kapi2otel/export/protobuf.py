@@ -1,0 +1,114 @@
+"""OTLP protobuf, written straight to bytes.
+
+Most attributes repeat, so their encodings are cached, which message objects do not allow. A test
+holds the result equal to the official encoder's. Field numbers are those of opentelemetry-proto.
+"""
+
+import struct
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from kapi2otel.export.batches import Batch
+from kapi2otel.model import SEVERITY_NAMES, LogRecord, Source, Span, Trace, Value
+
+SPAN_KINDS = {"internal": 1, "server": 2, "client": 3}
+STATUS_ERROR = 2
+PARENT_IS_KNOWN_LOCAL = 0x100  # the span flag that the SDK sets
+
+_SPAN_TIMES = struct.Struct("<BBBQBQ").pack
+_RECORD_TIMES = struct.Struct("<BQBQ").pack
+_SPAN_FLAGS = b"\x85\x01" + struct.pack("<I", PARENT_IS_KNOWN_LOCAL)
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes(encoded) + bytes([number])
+
+
+_SHORT_VARINTS = [_varint(number) for number in range(4096)]
+
+
+def _field(tag: bytes, content: bytes) -> bytes:
+    size = len(content)
+    return tag + (_SHORT_VARINTS[size] if size < 4096 else _varint(size)) + content
+
+
+def _attribute(tag: bytes, key: str, value: Value) -> bytes:
+    if isinstance(value, str):
+        encoded = _field(b"\x0a", value.encode())
+    elif isinstance(value, bool):
+        encoded = b"\x10\x01" if value else b"\x10\x00"
+    elif isinstance(value, int):
+        encoded = b"\x18" + _varint(value & (1 << 64) - 1)
+    else:
+        encoded = struct.pack("<Bd", 0x21, value)
+    return _field(tag, _key(key) + _field(b"\x12", encoded))
+
+
+@lru_cache(maxsize=1024)
+def _key(key: str) -> bytes:
+    return _field(b"\x0a", key.encode())
+
+
+def _cached_attributes(tag: bytes) -> Callable[[str, Value], bytes]:
+    return lru_cache(maxsize=4096, typed=True)(lambda key, value: _attribute(tag, key, value))
+
+
+_span_attribute = _cached_attributes(b"\x4a")
+_record_attribute = _cached_attributes(b"\x32")
+_SEVERITIES = {
+    number: b"\x10" + bytes([number]) + _field(b"\x1a", name.encode()) if number else b""
+    for number, name in SEVERITY_NAMES.items()
+}
+
+
+def encode_trace(trace: Trace) -> list[bytes]:
+    """Return each span as a field of ScopeSpans."""
+    trace_id = b"\x0a\x10" + bytes.fromhex(trace.trace_id)
+    return [_encode_span(trace_id, span) for span in trace.spans]
+
+
+def _encode_span(trace_id: bytes, span: Span) -> bytes:
+    span_id, parent_id, name, kind, start, end, attributes, error = span
+    status = b"" if error is None else _field(b"\x12", error.encode()) + bytes([0x18, STATUS_ERROR])
+    parts = [
+        trace_id,
+        bytes.fromhex(f"1208{span_id}2208{parent_id}" if parent_id else f"1208{span_id}"),
+        _field(b"\x2a", name.encode()),
+        _SPAN_TIMES(0x30, SPAN_KINDS[kind], 0x39, start, 0x41, end),
+        *map(_span_attribute, attributes, attributes.values()),
+        _field(b"\x7a", status),
+        _SPAN_FLAGS,
+    ]
+    return _field(b"\x12", b"".join(parts))
+
+
+def encode_record(record: LogRecord) -> bytes:
+    """Return a log record as a field of ScopeLogs."""
+    time, severity, body, attributes, trace_id, _ = record
+    parts = [
+        _RECORD_TIMES(0x09, time, 0x59, time),
+        _SEVERITIES[severity],
+        _field(b"\x2a", _field(b"\x0a", body.encode())),
+        *map(_record_attribute, attributes, attributes.values()),
+    ]
+    if trace_id:
+        parts.append(b"\x4a\x10" + bytes.fromhex(trace_id))
+    return _field(b"\x12", b"".join(parts))
+
+
+def encode_request(
+    batch: Batch, resource: Callable[[Source], Mapping[str, Any]], scope: str
+) -> bytes:
+    """Wrap encoded items in an export request; the wrapping is the same for both signals."""
+    scope_field = _field(b"\x0a", _field(b"\x0a", scope.encode()))
+    groups = []
+    for source, items in batch.items():
+        attributes = b"".join(_attribute(b"\x0a", *pair) for pair in resource(source).items())
+        scoped = _field(b"\x12", scope_field + b"".join(items))
+        groups.append(_field(b"\x0a", _field(b"\x0a", attributes) + scoped))
+    return b"".join(groups)

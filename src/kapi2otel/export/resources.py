@@ -1,0 +1,37 @@
+"""The OpenTelemetry resource of each source."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+
+from kapi2otel.model import Source
+from kapi2otel.text import valid_unicode
+
+SCOPE_NAME = "kapi2otel"
+
+
+class Resources:
+    """The input's own facts, overridden by the OTEL_* variables, overridden by `given`."""
+
+    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+        self._overrides = OTELResourceDetector().detect().merge(Resource(given or {}))
+        self.of = lru_cache(maxsize=1024)(self._of)
+
+    def _of(self, source: Source) -> Resource:
+        attributes = {
+            "service.name": source.component or "kube-apiserver",
+            "service.version": source.version,
+            "service.instance.id": source.pod or source.node or source.input_name,
+            "k8s.cluster.name": source.cluster,
+            "k8s.node.name": source.node,
+            "k8s.namespace.name": source.namespace,
+            "k8s.pod.name": source.pod,
+            "k8s.container.name": source.container,
+        }
+        known = {key: valid_unicode(value) for key, value in attributes.items() if value}
+        return Resource(known).merge(self._overrides)
+
+    def attributes(self, source: Source) -> Mapping[str, Any]:
+        return self.of(source).attributes

@@ -1,0 +1,73 @@
+"""Reading several streams side by side, always from the one that is furthest behind."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from kapi2otel import limits
+from kapi2otel.model import Entry
+from kapi2otel.pipeline.streams import Stream
+from kapi2otel.read.inputs import POLL_SECONDS
+from kapi2otel.stop import Stop
+
+NEVER = 1 << 80
+_LOOK_FOR_NEW_FILES_SECONDS = 1.0
+
+
+class Batch(NamedTuple):
+    entries: list[Entry]  # none when every input is live and quiet
+    horizon: int  # no stream has anything earlier to give
+    is_alone: bool = True  # no other stream has anything to give at all
+
+
+class Merger:
+    def __init__(
+        self, streams: list[Stream], stop: Stop, discover: Callable[[], list[Stream]] | None
+    ):
+        self._unopened = sorted(streams, key=lambda stream: stream.time, reverse=True)
+        self._stop = stop
+        self._discover = discover
+        self.open: dict[Stream, Iterator[list[Entry]]] = {}
+        self.stopped: list[Stream] = []
+
+    def batches(self) -> Iterator[Batch]:
+        quiet: set[Stream] = set()
+        round_began = looked = time.monotonic()
+        while self.open or (not self._stop.is_requested() and (self._unopened or self._discover)):
+            # A quiet stream is asked again in each round, however busy the others are.
+            if time.monotonic() - round_began >= POLL_SECONDS and len(quiet) < len(self.open):
+                quiet, round_began = set(), time.monotonic()
+            if self._discover and time.monotonic() - looked >= _LOOK_FOR_NEW_FILES_SECONDS:
+                self._unopened += self._discover()
+                looked = time.monotonic()
+            stream = self._furthest_behind(quiet)
+            if stream is None:
+                yield Batch([], NEVER)
+                time.sleep(max(0, round_began + POLL_SECONDS - time.monotonic()))
+                quiet, round_began = set(), time.monotonic()
+                continue
+            entries = next(self.open[stream], None)
+            if entries is None:
+                del self.open[stream]
+                self.stopped += [stream] if self._stop.is_requested() else []
+            elif not entries:
+                quiet.add(stream)
+            else:
+                others = [s.time for s in self.open if s is not stream and s not in quiet]
+                if self._can_open():
+                    others.append(self._unopened[-1].time)
+                yield Batch(entries, min([stream.time, *others]), not others)
+
+    def names(self) -> set[str]:
+        return {stream.name for stream in (*self.open, *self._unopened)}
+
+    def _can_open(self) -> bool:
+        has_room = self._discover is not None or len(self.open) < limits.OPEN_INPUTS
+        return bool(self._unopened) and has_room and not self._stop.is_requested()
+
+    def _furthest_behind(self, quiet: set[Stream]) -> Stream | None:
+        stream = min((s for s in self.open if s not in quiet), key=lambda s: s.time, default=None)
+        if self._can_open() and (stream is None or self._unopened[-1].time < stream.time):
+            stream = self._unopened.pop()
+            self.open[stream] = stream.batches()
+        return stream

@@ -1,0 +1,147 @@
+"""Looking at an input before it is read: its layout, its order, its year and its zone."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from kapi2otel import gotext
+from kapi2otel.errors import BlockError
+from kapi2otel.model import MS, SECOND, Entry, Source
+from kapi2otel.parse import calendar, clocks
+from kapi2otel.parse.block import read_block
+from kapi2otel.parse.calendar import Calendar, Evidence
+from kapi2otel.parse.requests import read_audit_event
+from kapi2otel.pipeline.options import Options
+from kapi2otel.read import layout as layouts
+from kapi2otel.read.compression import Damaged
+from kapi2otel.read.decoding import decode
+from kapi2otel.read.discovery import RotatedSet
+from kapi2otel.read.framing import Framer
+from kapi2otel.read.inputs import Input
+from kapi2otel.read.rows import Layout, read_rows
+from kapi2otel.shapes import FILE_HEADER, KLOG_KINDS
+
+# Framing is slow and searching is quick, so only text with one of these is framed for evidence.
+_ZONE_MARKS = ('"ts"', '\\"ts', "(started", 'time="')
+_YEAR_MARKS = (*_ZONE_MARKS, "total time", FILE_HEADER, "stageTimestamp")
+_MOST_SAMPLES = 20_000
+
+
+class Findings(NamedTuple):
+    evidence: Evidence
+    begins_at: int
+    year_is_known: bool
+    zone_is_known: bool
+    is_audit: bool
+
+
+def layout_of(found: Input) -> Layout:
+    head = layouts.head_of(found.peek())
+    layout = layouts.sniff(head)
+    entries, framer = layouts.frame_sample(head, layout)
+    # Any year and zone will do to compare times, as long as they hold throughout.
+    evidence = Evidence(int(found.modified) * SECOND, 0, calendar.stamps_are_live(entries))
+    clues = (calendar.find_clue(e, stamps_are_live=evidence.stamps_are_live) for e in entries)
+    near = next((clue.wall for clue in clues if clue.wall), evidence.not_after)
+    Calendar(evidence._replace(not_after=near), None, None).date(entries)
+    return layouts.with_order(layout, entries, framer)
+
+
+def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
+    findings = [_examine(rotated, options) for rotated in sets]
+    audits = [rotated for rotated, found in zip(sets, findings, strict=True) if found.is_audit]
+    for index, found in enumerate(findings):
+        if audits and not found.zone_is_known:
+            if (offset := _zone_from_audit(sets[index], audits)) is not None:
+                findings[index] = found._replace(
+                    evidence=found.evidence._replace(utc_offset=offset),
+                    begins_at=found.begins_at - offset,
+                    zone_is_known=True,
+                )
+    return findings
+
+
+def _examine(rotated: RotatedSet, options: Options) -> Findings:
+    marks = list(_YEAR_MARKS)
+    batches = _sampled(rotated.inputs, marks)
+    head = next(batches, [])
+    live = calendar.stamps_are_live(head)
+    is_audit = 2 * sum(entry.kind == "audit" for entry in head) > len(head)
+    # A block's clock can be compared with a time that is known, but a plain log has none.
+    has_instants = any(entry.stamp or entry.kind == "json" for entry in head)
+    wall = offset = None
+    needs_zone = options.timezone is None and not is_audit
+    entries: list[Entry] | None = head
+    while entries is not None:
+        for entry in entries:
+            if wall is None or entry.kind != "klog" or entry.stamp:
+                clue = calendar.find_clue(entry, stamps_are_live=live)
+                wall, offset = wall or clue.wall, clue.utc_offset if offset is None else offset
+                if wall and (offset is not None or not needs_zone):
+                    break
+        if wall or options.year:
+            if offset is not None or not needs_zone:
+                break
+            marks[:] = [*_ZONE_MARKS, "total time"] if has_instants else _ZONE_MARKS
+        entries = next(batches, None)
+
+    stamp = next(filter(None, (clocks.timestamp(entry.stamp) for entry in head)), None)
+    modified = int(min(found.modified for found in rotated.inputs)) * SECOND
+    evidence = Evidence(wall or (stamp.wall if stamp else modified), offset or 0, live)
+    Calendar(evidence, options.year, options.timezone).date(head)
+    has_wall_clocks = any(entry.kind in KLOG_KINDS or "Trace" in entry.text for entry in head)
+    return Findings(
+        evidence,
+        begins_at=head[0].time if head else 0,
+        year_is_known=bool(wall or options.year),
+        zone_is_known=offset is not None
+        or not needs_zone
+        or (has_instants and not has_wall_clocks),
+        is_audit=is_audit,
+    )
+
+
+def _sampled(inputs: Iterable[Input], marks: list[str]) -> Iterator[list[Entry]]:
+    """Yield the entries at the start of each file, and later ones that are near a mark."""
+    for found in inputs:
+        layout = layout_of(found)
+        with suppress(Damaged):
+            for index, rows in enumerate(read_rows(decode(found.peek()), layout)):
+                if index and not layout.is_document and not layout.delimiter:
+                    text = "".join([row for _, row in rows if isinstance(row, str)])
+                    if not any(mark in text for mark in marks):
+                        continue
+                framer = Framer(Source(), lambda notice: None)
+                framer.start_file(found.file, layout)
+                framer.feed(rows)
+                if entries := framer.flush():
+                    yield entries
+
+
+def _zone_from_audit(rotated: RotatedSet, audits: list[RotatedSet]) -> int | None:
+    """Find one request in both logs, and compare the clocks."""
+    starts: dict[str, list[tuple[int, int]]] = {}
+    for entries in _sampled(rotated.inputs, ["total time"]):
+        blocks = [entry for entry in entries if entry.kind in ("klog_block", "block")]
+        for entry in blocks[: 5 if starts else 100]:
+            with suppress(BlockError):
+                block, _ = read_block(entry.text[entry.text.index("Trace") :])
+                key = block.fields.get("audit-id") or block.fields.get("url")
+                if key and len(starts.setdefault(key, [])) < 20:
+                    starts[key].append((block.wall_start, block.total))
+        if len(starts) > _MOST_SAMPLES:
+            break
+    inputs = [found for audit in audits for found in audit.inputs] if starts else []
+    for entries in _sampled(inputs, ["auditID"]):
+        for entry in entries:
+            event = gotext.json_value(entry.text) if entry.kind == "audit" else None
+            if not isinstance(event, dict) or not (request := read_audit_event(event)):
+                continue
+            for start, _ in starts.get(request.audit_id, ()):
+                if (offset := calendar.zone_between(start, request.start)) is not None:
+                    return offset
+            for start, total in starts.get(request.path, ()):  # with no id, both ends must agree
+                offset = calendar.zone_between(start, request.start, 10 * MS)
+                if offset is not None and abs(start + total - offset - request.end) < 10 * MS:
+                    return offset
+    return None

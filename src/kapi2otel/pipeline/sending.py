@@ -1,0 +1,55 @@
+"""Handing a run's outputs to the sender: batching, pacing and saving the position."""
+
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from kapi2otel.export.batches import Batcher
+from kapi2otel.export.sender import BATCH_BYTES, Sender
+from kapi2otel.pipeline.run import Output
+from kapi2otel.pipeline.state_file import Mark, StateFile
+from kapi2otel.stop import Stop
+
+# A batch that is not full goes out after this long, and the position is saved as often.
+_FLUSH_SECONDS = 0.5
+_SHORTEST_NAP = 0.05
+
+
+def send_all(
+    outputs: Iterable[Output],
+    sender: Sender,
+    stop: Stop,
+    *,
+    max_rate: float | None = None,
+    marks: Callable[[], list[Mark]] = list,
+    state: StateFile | None = None,
+) -> None:
+    spans = Batcher(BATCH_BYTES, partial(sender.submit, "traces"))
+    records = Batcher(BATCH_BYTES, partial(sender.submit, "logs"))
+
+    def flush() -> None:
+        spans.flush()
+        records.flush()
+        position = marks()
+        if state:
+            sender.when_acknowledged(partial(state.save, position))
+
+    flushed = next_trace = time.monotonic()
+    for output in outputs:
+        for source, rendered in output.records.items():
+            records.add(source, rendered)
+        for trace in output.traces:
+            if max_rate:
+                # A pause earns no burst.
+                next_trace = max(next_trace, time.monotonic() - _SHORTEST_NAP) + 1 / max_rate
+                while (wait := next_trace - time.monotonic()) > _SHORTEST_NAP:
+                    if stop.is_requested():
+                        return  # the saved position is from before this output
+                    spans.flush()
+                    time.sleep(min(wait, _FLUSH_SECONDS))
+            spans.add(trace.source, trace.product)
+        if output.is_quiet or time.monotonic() - flushed >= _FLUSH_SECONDS:
+            flush()
+            flushed = time.monotonic()
+        sender.raise_if_failed()
+    flush()

@@ -1,0 +1,231 @@
+"""One rotated set, read into batches of dated entries."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kapi2otel.model import Entry, Notice, Notify, Source
+from kapi2otel.parse.calendar import Calendar
+from kapi2otel.pipeline import probe
+from kapi2otel.pipeline.ledger import BEGINNING, Ledger, Place, Progress
+from kapi2otel.pipeline.options import Options
+from kapi2otel.read.compression import Damaged
+from kapi2otel.read.decoding import decode, until_damage
+from kapi2otel.read.discovery import RotatedSet
+from kapi2otel.read.follow import follow_set
+from kapi2otel.read.framing import Framer
+from kapi2otel.read.inputs import POLL_SECONDS, Input
+from kapi2otel.read.rows import read_rows
+from kapi2otel.stop import Stop
+
+_VERSION = re.compile(r'(?:\] |"msg":")Version: (v\d[\w.+-]{1,60})')
+# How long a live block may lack its END before it is sent as it is.
+_END_PATIENCE_SECONDS = 60
+# How long a live input is still read after a stop, to take in what was just written.
+_LAST_READ_SECONDS = 1
+
+
+@dataclass
+class Context:
+    """What the streams of a run share."""
+
+    options: Options
+    notify: Notify
+    counts: Counter[str]
+    stop: Stop
+    ledger: Ledger | None
+    follow: bool
+    prompt: bool  # do not wait for the next line of a quiet input to learn that an entry is over
+    resumable: bool
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Stream:
+    def __init__(self, rotated: RotatedSet, findings: probe.Findings, context: Context) -> None:
+        self.name = rotated.name
+        self.inputs = rotated.inputs
+        self.time = findings.begins_at
+        self.was_cut_short = False
+        self._context = context
+        self._framer = Framer(rotated.source, context.notify)
+        options = context.options
+        self._calendar = Calendar(findings.evidence, options.year, options.timezone)
+        self._versioned: dict[Source, Source] = {}
+        self._resumed: dict[object, tuple[int, int]] = {}
+        self._ends_a_line = True
+        self._last_tick = 0.0
+        self._seen_waiting: dict[Entry, float] = {}
+
+    def unfinished(self) -> list[Place]:
+        return self._framer.unfinished()
+
+    def batches(self) -> Iterator[list[Entry]]:
+        """Yield entries in order. An empty batch means that the input is live and quiet."""
+        progress = None
+        try:
+            for found in self._files():
+                if found is None:
+                    if self._context.stop.is_requested():
+                        break
+                    yield self._finish(self._release_by_the_clock())
+                else:
+                    progress = self._context.ledger.start(found) if self._context.ledger else None
+                    yield from self._read(found, progress)
+        except _Stopped:
+            # What is unfinished stays so, and the saved position stays before it.
+            entries = self._framer.assembler.release(0 if self.was_cut_short else self._complete())
+        else:
+            if progress and progress.held_at is None:
+                progress.held_at = self._unfinished_tail(progress)
+            entries = self._framer.flush()
+        if entries := self._finish(entries):
+            yield entries
+
+    def _files(self) -> Iterator[Input | None]:
+        ledger = self._context.ledger
+        if self._context.follow and ledger:
+            yield from follow_set(self.name, ledger.covers, _is_appended_to)
+            return
+        skipping = ledger is not None
+        for found in self.inputs:
+            if skipping and ledger and ledger.covers(found, is_last=found is self.inputs[-1]):
+                self._context.counts["files_already_sent"] += 1
+                found.bytes_read = found.size
+            else:
+                skipping = False
+                yield found
+
+    def _read(self, found: Input, progress: Progress | None) -> Iterator[list[Entry]]:
+        self._context.counts["files"] += 1
+        layout = probe.layout_of(found)
+        self._framer.start_file(found.file, layout)
+        chunks = self._until_stopped(found.read(), is_live=found.live is not None)
+        if progress:
+            chunks = progress.watch(chunks)
+            if progress.earlier:
+                self._resumed[found.file] = (progress.earlier.context, progress.earlier.sent)
+        damage: list[Damaged] = []
+        try:
+            for rows in read_rows(self._noting_ends(until_damage(decode(chunks), damage)), layout):
+                self._framer.feed(rows)
+                if progress and rows:
+                    progress.reached = rows[-1][0] + 1
+                is_timed = found.live is not None and self._context.prompt
+                entries = (
+                    self._release_by_the_clock() if is_timed else self._framer.assembler.release()
+                )
+                if entries := self._finish(entries):
+                    yield entries
+                if not rows:
+                    yield []
+        except Damaged as error:
+            damage.append(error)
+        if damage:
+            text = f"{found.name}: {damage[0]}. What came before that was read."
+            self._context.notify(Notice("partial", text))
+        if progress:
+            progress.has_ended = True
+            if layout.newest_first:  # more at its end would be older, and so before every position
+                progress.held_at = BEGINNING
+
+    def _until_stopped(self, chunks: Iterable[bytes], *, is_live: bool) -> Iterator[bytes]:
+        stop = self._context.stop
+        for chunk in chunks:
+            if not chunk and stop.is_requested():
+                if self._context.resumable:
+                    raise _Stopped
+                return
+            if stop.is_requested(for_seconds=_LAST_READ_SECONDS if is_live else 0):
+                self.was_cut_short = True
+                raise _Stopped
+            yield chunk
+
+    def _noting_ends(self, texts: Iterable[str]) -> Iterator[str]:
+        for text in texts:
+            self._ends_a_line = text.endswith("\n") if text else self._ends_a_line
+            yield text
+
+    def _unfinished_tail(self, progress: Progress) -> int | None:
+        """Return where the entry begins that the writer was in the middle of, if it was."""
+        assembler = self._framer.assembler
+        tail = assembler.waiting[self._complete() :]
+        if not self._ends_a_line:
+            tail = assembler.waiting
+        places = [(entry.file, entry.position) for entry in tail] + self._framer.cut_lines()
+        positions = [position for file, position in places if file == progress.file]
+        return min(positions, default=None if self._ends_a_line else progress.reached - 1)
+
+    def _complete(self) -> int:
+        """Count the waiting entries up to the first block that is still being written."""
+        assembler = self._framer.assembler
+        unfinished = (i for i, entry in enumerate(assembler.waiting) if assembler.awaits_end(entry))
+        return next(unfinished, len(assembler.waiting))
+
+    def _release_by_the_clock(self) -> list[Entry]:
+        """Let go of entries that were waiting at the last look as well."""
+        assembler, now = self._framer.assembler, time.monotonic()
+        if now - self._last_tick < POLL_SECONDS / 2:
+            return assembler.release()
+        overdue = 0
+        for entry in assembler.waiting:
+            since = self._seen_waiting.get(entry)
+            if since is None or (
+                assembler.awaits_end(entry) and now - since < _END_PATIENCE_SECONDS
+            ):
+                break
+            overdue += 1
+        entries = assembler.release(overdue)
+        self._last_tick = now
+        self._seen_waiting = {e: self._seen_waiting.get(e, now) for e in assembler.waiting}
+        return entries
+
+    def _finish(self, entries: list[Entry]) -> list[Entry]:
+        counts, skipped = self._context.counts, self._framer.skipped
+        while skipped:
+            reason, number = skipped.popitem()
+            counts[f"filtered:{reason}"] += number
+        if not entries:
+            return entries
+        self._calendar.date(entries)
+        self._add_versions(entries)
+        self.time = entries[-1].time
+        counts["entries"] += len(entries)
+        return self._without_sent(entries) if self._resumed else entries
+
+    def _add_versions(self, entries: list[Entry]) -> None:
+        """Give each source the version that it announced; its first lines come before that."""
+        announced = {
+            entry: found[1]
+            for entry in entries
+            if "Version: v" in entry.text and (found := _VERSION.search(entry.text, 0, 300))
+        }
+        for entry, version in announced.items():
+            self._versioned.setdefault(entry.source, entry.source._replace(version=version))
+        plain = versioned = None
+        for entry in entries if self._versioned else ():
+            if entry in announced:
+                self._versioned[entry.source] = entry.source._replace(version=announced[entry])
+                plain = None
+            if entry.source is not plain or versioned is None:
+                plain, versioned = entry.source, self._versioned.get(entry.source, entry.source)
+            entry.source = versioned
+
+    def _without_sent(self, entries: list[Entry]) -> list[Entry]:
+        kept = []
+        for entry in entries:
+            context, sent = self._resumed.get(entry.file, (BEGINNING, BEGINNING))
+            entry.already_sent = entry.position < sent
+            self._context.counts["filtered:already sent"] += entry.already_sent
+            if entry.position >= context:
+                kept.append(entry)
+        return kept
+
+
+def _is_appended_to(found: Input) -> bool:
+    layout = probe.layout_of(found)
+    return not (layout.is_document or layout.delimiter or layout.newest_first)

@@ -1,0 +1,1 @@
+"""Files, compression, encodings and envelopes in; entries out."""

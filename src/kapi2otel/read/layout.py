@@ -1,0 +1,65 @@
+"""Judging a file's layout from its beginning."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import pairwise
+
+from kapi2otel.model import Entry, File, Source
+from kapi2otel.read import documents, tables
+from kapi2otel.read.compression import CHUNK, Damaged
+from kapi2otel.read.decoding import decode
+from kapi2otel.read.framing import Framer
+from kapi2otel.read.rows import Layout, read_rows
+from kapi2otel.shapes import KLOG_HEADER
+
+_KLOG_HEADER = re.compile(rf"(?<![^ ]){KLOG_HEADER}", re.ASCII)
+_DOCKER_LINE = re.compile(r'\\n", ?"stream"')
+
+
+def head_of(chunks: Iterable[bytes]) -> str:
+    head = ""
+    for text in decode(chunks):
+        head += text
+        if len(head) >= CHUNK:
+            break
+    return head
+
+
+def sniff(head: str) -> Layout:
+    """Judge everything but the order, which takes dated entries."""
+    if documents.BEGINNING.match(head):
+        return Layout(is_document=True)
+    if delimiter := tables.find_delimiter(head):
+        return Layout(delimiter=delimiter)
+    newline = "\r" if head.count("\r") > 10 * head.count("\n") else "\n"
+    headers = [len(_KLOG_HEADER.findall(line)) for line in head.split(newline, 200)[:200]]
+    return Layout(
+        newline=newline,
+        is_collapsed=2 * sum(n for n in headers if n > 1) > sum(headers),
+        is_docker=bool(_DOCKER_LINE.search(head)),
+    )
+
+
+def frame_sample(head: str, layout: Layout) -> tuple[list[Entry], Framer]:
+    framer = Framer(Source(), lambda notice: None)
+    framer.start_file(File("", 0), layout)
+    with suppress(Damaged):
+        for rows in read_rows([head], layout):
+            framer.feed(rows)
+    return framer.flush(), framer
+
+
+def with_order(layout: Layout, dated: list[Entry], framer: Framer) -> Layout:
+    """Add the order, given the sample's entries as they stand in the file."""
+    times: dict[Source, list[int]] = {}
+    for entry in dated:
+        if entry.kind != "body" and (entry.kind != "text" or entry.stamp):
+            times.setdefault(entry.source, []).append(entry.time)
+    # Threads of one process can write a few microseconds out of order.
+    steps = [b - a for lane in times.values() for a, b in pairwise(lane) if abs(b - a) > 1_000_000]
+    before, after = framer.assembler.bodies_before, framer.assembler.bodies_after
+    falls = 3 * sum(step < 0 for step in steps) > 2 * len(steps)
+    if falls or (before > after and not steps):
+        return layout._replace(newest_first=True, ties_are_in_order=after > before or not before)
+    return layout

@@ -1,0 +1,62 @@
+"""The command line. Stages are imported by the commands that use them, so `--help` is quick."""
+
+import io
+import signal
+import sys
+
+import click
+
+from kapi2otel.cli.convert import convert
+from kapi2otel.cli.output import say
+from kapi2otel.cli.replay import replay
+from kapi2otel.cli.report import report
+from kapi2otel.cli.send import send
+from kapi2otel.cli.show import show
+from kapi2otel.errors import Error
+
+INTERRUPTED = 130
+
+
+@click.group(
+    commands=[convert, replay, report, send, show],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="kapi2otel", message="%(package)s %(version)s")
+def kapi2otel() -> None:
+    """Turn a kube-apiserver log into OpenTelemetry, and see where the time went.
+
+    INPUT is a file, a directory, a bundle or - for standard input. Its form is recognised by
+    content.
+
+    \b
+    Examples:
+      kapi2otel report apiserver.log audit.log
+      kapi2otel show apiserver.log.gz --top 3
+      kubectl -n kube-system logs kube-apiserver-cp-1 | kapi2otel send
+
+    \b
+    Shell completion (for zsh or fish, change the word bash):
+      eval "$(_KAPI2OTEL_COMPLETE=bash_source kapi2otel)"
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    # So that temporary files are removed and workers ended, as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code = kapi2otel.main(prog_name="kapi2otel", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except Error as error:
+        say(f"error: {error}")
+        code = 1
+    except (click.Abort, KeyboardInterrupt):
+        code = INTERRUPTED
+    except OSError as error:  # such as a full disk under a temporary file
+        say(f"error: {error}")
+        code = 1
+    sys.exit(code)

@@ -1,0 +1,47 @@
+"""`kapi2otel convert`"""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from kapi2otel.cli.reading import Reading, reading_command
+from kapi2otel.pipeline.options import Rendering
+
+_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
+
+@click.command(short_help="Write spans and log records as OTLP/JSON Lines.")
+@click.option("-o", "--output", type=_FILE, default="-", help="Where spans go. [default: stdout]")
+@click.option("--logs-output", type=_FILE, help="Where log records go. [default: nowhere]")
+@reading_command
+def convert(reading: Reading, output: Path, logs_output: Path | None) -> None:
+    """Write OTLP/JSON Lines, one signal to a file.
+
+    A file gets its name only once it is complete. Jaeger's UI can upload the spans.
+
+    \b
+    Example:
+      kapi2otel convert apiserver.log -o spans.jsonl --logs-output logs.jsonl
+    """
+    from kapi2otel.export import jsonlines
+    from kapi2otel.export.resources import Resources
+
+    if logs_output and logs_output.resolve() == output.resolve():
+        raise click.UsageError("Spans and log records need different files: add or change -o.")
+    rendering = Rendering(jsonlines.encode_trace, jsonlines.encode_record if logs_output else None)
+    outputs = reading.outputs(rendering, writing=(output, logs_output))
+    resources = Resources(reading.resource_attributes)
+    with ExitStack() as files:
+        spans = files.enter_context(jsonlines.writing(output, "traces", resources))
+        records = logs_output and files.enter_context(
+            jsonlines.writing(logs_output, "logs", resources)
+        )
+        for batch in outputs:
+            for trace in batch.traces:
+                spans.add(trace.source, trace.product)
+            if records:
+                for source, rendered in batch.records.items():
+                    records.add(source, rendered)
+            if batch.is_quiet:
+                spans.flush()

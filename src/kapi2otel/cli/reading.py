@@ -1,0 +1,188 @@
+"""The reading options, and the frame around a run, that every command shares."""
+
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kapi2otel.cli import values
+from kapi2otel.cli.output import Progress, say, summary_lines
+from kapi2otel.errors import Error
+from kapi2otel.pipeline.options import Options, Rendering
+from kapi2otel.report.finding import WHY_NO_BLOCKS
+
+if TYPE_CHECKING:
+    from kapi2otel.pipeline.run import Inputs, Output, Run
+
+Command = Callable[..., Any]
+
+_OPTIONS: list[Callable[[Command], Command]] = [
+    click.argument(
+        "inputs", metavar="[INPUT]...", nargs=-1, type=click.Path(allow_dash=True, readable=False)
+    ),
+    click.option(
+        "--year",
+        type=click.IntRange(1971, 2200),
+        metavar="YEAR",
+        help="The year in which the log begins. [default: from the log]",
+    ),
+    click.option(
+        "--timezone",
+        type=values.ZONE,
+        help="The zone of the log's clocks, such as Europe/Berlin or +02:00. "
+        "[default: from the log, else UTC]",
+    ),
+    click.option(
+        "--since",
+        type=values.TIME,
+        help="Leave out what ended before this, such as 2026-04-21T19:16. "
+        "With no offset it is in --timezone, else UTC.",
+    ),
+    click.option("--until", type=values.TIME, help="Leave out what began after this."),
+    click.option(
+        "--min-duration",
+        type=values.DURATION,
+        default="0",
+        help="Leave out traces shorter than this, such as 750ms or 2s.",
+    ),
+    click.option("--service-name", metavar="NAME", help="Set service.name."),
+    click.option(
+        "--resource-attribute",
+        type=values.PAIR,
+        multiple=True,
+        help="Set a resource attribute. May be repeated.",
+    ),
+    click.option("--id-salt", default="", help="Change every id, to send a corrected import."),
+    click.option("--strict", is_flag=True, help="Exit with 3 if any text was not understood."),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 61),  # the most that Windows allows
+        metavar="N",
+        help="Worker processes. [default: the usable cores, for a large input]",
+    ),
+    click.option(
+        "--summary",
+        "summary_file",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Write the closing counts to this file as JSON.",
+    ),
+    click.option("--quiet", is_flag=True, help="Print only warnings and errors."),
+]
+
+
+class Reading:
+    """One command's inputs, reading options and summary."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        """Takes its own parameters out of `given`."""
+        from kapi2otel.pipeline.summary import Summary
+
+        self.arguments = list(given.pop("inputs"))
+        if not self.arguments:
+            if sys.stdin is None or sys.stdin.isatty():
+                raise click.UsageError("Name a log file or directory, or pipe a log in.")
+            self.arguments = ["-"]
+        zone = given.pop("timezone")
+        self.options = Options(
+            timezone=zone,
+            since=values.instant(given.pop("since"), zone, "--since"),
+            until=values.instant(given.pop("until"), zone, "--until"),
+            **{name: given.pop(name) for name in ("year", "min_duration", "id_salt", "jobs")},
+        )
+        if self.options.since and self.options.until and self.options.since > self.options.until:
+            raise click.UsageError("--since is later than --until.")
+        self.resource_attributes = dict(given.pop("resource_attribute"))
+        if service_name := given.pop("service_name"):
+            self.resource_attributes["service.name"] = service_name
+        self.quiet, self._strict = given.pop("quiet"), given.pop("strict")
+        self._summary_file: Path | None = given.pop("summary_file")
+        self.summary = Summary(lambda text: say(f"warning: {text}"))
+        self.has_sent = False
+        self.was_interrupted = False
+        self.closing_lines: list[str] = []
+        self._progress = Progress(self.summary, quiet=self.quiet)
+
+    def find_inputs(
+        self, *, writing: Iterable[Path | None] = (), rereadable: bool = False
+    ) -> "Inputs":
+        from kapi2otel.pipeline.run import find_inputs
+
+        self._progress.announce("Looking at the input")
+        inputs = find_inputs(self.arguments, self.options, self.summary, rereadable=rereadable)
+        self._progress.clear()
+        named = [found.path for rotated in inputs.sets for found in rotated.inputs if found.path]
+        read = {os.path.realpath(path) for path in (*named, *self.arguments) if path != "-"}
+        for path in filter(None, (*writing, self._summary_file)):
+            if os.path.realpath(path) in read:
+                self._summary_file = None
+                raise click.UsageError(f"{path} is an input. Write to another file.")
+        return inputs
+
+    def outputs(
+        self, rendering: Rendering, *, writing: Iterable[Path | None] = ()
+    ) -> Iterator["Output"]:
+        from kapi2otel.pipeline.run import Run
+
+        inputs = self.find_inputs(writing=writing)
+        return self.watched(Run(inputs, self.options, rendering, self.summary))
+
+    def watched(self, run: "Run") -> Iterator["Output"]:
+        for output in run.outputs():
+            self._progress.update(run.fraction_read())
+            yield output
+        self._progress.clear()
+
+    def close(self, code: int | None = None) -> int:
+        """Print and write the summary, and return the exit code."""
+        from kapi2otel.export.files import replacing
+
+        summary = self.summary
+        counts = summary.counts
+        if code is None:
+            code = 130 if self.was_interrupted else summary.exit_code(strict=self._strict)
+            saw_requests = counts["blocks_read"] or counts["audit_events"] or counts["traces"]
+            skipped = counts["filtered:already sent"] or counts["filtered:traces not asked for"]
+            if counts["entries"] and not saw_requests and not skipped and not counts["unparsed"]:
+                say(f"warning: the input has no Trace block. {WHY_NO_BLOCKS}")
+        if not self.quiet and (counts["entries"] or counts["files_already_sent"]):
+            for line in summary_lines(summary, has_sent=self.has_sent) + self.closing_lines:
+                say(line)
+        if self._summary_file:
+            with replacing(self._summary_file) as file:
+                file.write(json.dumps(summary.as_json(code), indent=2).encode() + b"\n")
+        return code
+
+
+def with_options(options: list[Callable[[Command], Command]], command: Command) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def reading_command(command: Command) -> Command:
+    """Add the reading options to a command, which gets them as a Reading and returns nothing."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> int:
+        reading = Reading(given)
+        try:
+            command(reading, **given)
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except Error:
+            with suppress(Error):
+                reading.close(1)
+            raise
+        except KeyboardInterrupt:
+            return reading.close(130)
+        return reading.close()
+
+    return with_options(_OPTIONS, run)

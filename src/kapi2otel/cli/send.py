@@ -1,0 +1,67 @@
+"""`kapi2otel send`"""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kapi2otel.cli.reading import Reading, reading_command
+from kapi2otel.cli.sending import Sending, sending_options
+
+
+@click.command(short_help="Export spans and log records over OTLP, at their true times.")
+@sending_options
+@click.option(
+    "--state",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Record here what was acknowledged, so that the same command carries on later.",
+)
+@click.option("--follow", is_flag=True, help="Keep reading as the files grow and rotate.")
+@reading_command
+def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> None:
+    """Export spans and log records over OTLP, at their true times.
+
+    The standard OTEL_EXPORTER_OTLP_* variables apply, for TLS and compression too.
+
+    \b
+    Examples:
+      kapi2otel send apiserver.log
+      kapi2otel send logs/ --protocol grpc --endpoint https://otlp.example.com:4317
+      kapi2otel send /var/log/kube-apiserver.log --follow --state sent.json
+    """
+    from kapi2otel.pipeline.run import Run, watch_inputs
+    from kapi2otel.pipeline.sending import send_all
+    from kapi2otel.pipeline.state_file import StateFile
+
+    pipes = [name for name in reading.arguments if name == "-" or Path(name).is_fifo()]
+    if pipes and state:
+        raise click.UsageError("--state needs files: a pipe cannot be read again.")
+    if pipes and follow and pipes != reading.arguments:
+        raise click.UsageError("--follow takes files and directories, or a pipe, but not both.")
+    sending = Sending(reading, given, follow=follow)
+    with StateFile(state) if state else nullcontext() as state_file:
+        marks = state_file.load() if state_file else None
+        if follow and not pipes:
+            inputs = watch_inputs(reading.arguments, reading.options, reading.summary)
+        else:
+            inputs = reading.find_inputs()
+        run = Run(
+            inputs,
+            reading.options,
+            sending.rendering,
+            reading.summary,
+            prompt=True,
+            marks=marks,
+            stop=sending.stop,
+        )
+        with sending.sender() as sender:
+            send_all(
+                reading.watched(run),
+                sender,
+                sending.stop,
+                max_rate=sending.max_rate,
+                marks=run.marks,
+                state=state_file,
+            )
+    sending.advise(reading.summary.first, reading.summary.last, live=follow, replayed=False)

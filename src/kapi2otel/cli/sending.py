@@ -1,0 +1,156 @@
+"""The sending options, and the frame around a delivery, that `send` and `replay` share."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kapi2otel.cli import advice, values
+from kapi2otel.cli.output import say
+from kapi2otel.cli.reading import Command, Reading, with_options
+from kapi2otel.export import endpoints, protobuf
+from kapi2otel.model import Source
+from kapi2otel.pipeline.options import Rendering
+from kapi2otel.stop import Stop
+
+if TYPE_CHECKING:
+    from kapi2otel.export.sender import Sender
+
+_OPTIONS: list[Callable[[Command], Command]] = [
+    click.option(
+        "--endpoint",
+        metavar="URL",
+        help="The OTLP base URL. [default: http://localhost:4318, or port 4317 for gRPC]",
+    ),
+    click.option(
+        "--protocol",
+        type=click.Choice([endpoints.HTTP, endpoints.GRPC]),
+        help=f"[default: {endpoints.HTTP}]",
+    ),
+    click.option(
+        "--header",
+        type=values.PAIR,
+        multiple=True,
+        help="A header for --endpoint. May be repeated.",
+    ),
+    click.option(
+        "--logs-endpoint",
+        metavar="URL",
+        help="A full OTLP/HTTP URL for log records, such as http://localhost:3100/otlp/v1/logs.",
+    ),
+    click.option(
+        "--logs-header",
+        type=values.PAIR,
+        multiple=True,
+        help="A header for log records. May be repeated.",
+    ),
+    click.option("--signals", type=values.SIGNALS, help="What to send. [default: traces,logs]"),
+    click.option(
+        "--retry-for",
+        type=values.SECONDS,
+        help="How long to retry a batch. [default: 5m; with --follow, for ever]",
+    ),
+    click.option("--max-rate", type=values.POSITIVE, help="The most traces to send in a second."),
+    click.option(
+        "--ui-url",
+        metavar="URL",
+        help="Jaeger's UI, for the links. [default: port 16686 of a loopback endpoint]",
+    ),
+]
+
+
+def sending_options(command: Command) -> Command:
+    return with_options(_OPTIONS, command)
+
+
+class Sending:
+    def __init__(self, reading: Reading, given: dict[str, Any], *, follow: bool = False) -> None:
+        self._reading, self._follow = reading, follow
+        self._ui_url: str | None = given["ui_url"]
+        self._retry_for = math.inf if follow and given["retry_for"] is None else given["retry_for"]
+        self.max_rate: float | None = given["max_rate"]
+        self.stop = Stop()
+        self._seconds = 0.0
+        signals = given["signals"] or {"traces", "logs"}
+        own = {
+            "logs": {"own_url": given["logs_endpoint"], "own_headers": dict(given["logs_header"])}
+        }
+        try:
+            self._endpoints = {
+                name: endpoints.resolve(
+                    name,
+                    base_url=given["endpoint"],
+                    protocol=given["protocol"],
+                    headers=dict(given["header"]),
+                    **own.get(name, {}),
+                )
+                for name in sorted(signals)
+            }
+        except endpoints.SettingError as error:
+            raise click.UsageError(str(error)) from None
+        logs = self._endpoints.get("logs")
+        self._logs_are_optional = given["signals"] is None and not (logs and logs.is_own)
+        self.rendering = Rendering(
+            protobuf.encode_trace if "traces" in signals else None,
+            protobuf.encode_record if "logs" in signals else None,
+        )
+
+    @contextmanager
+    def sender(self) -> Iterator["Sender"]:
+        """Open the connections. The first Ctrl-C or SIGTERM then asks for an orderly stop."""
+        from kapi2otel.export.resources import Resources
+        from kapi2otel.export.sender import Sender
+
+        reading = self._reading
+        sender = Sender(
+            self._endpoints,
+            Resources(reading.resource_attributes),
+            reading.summary.notify,
+            self.stop,
+            retry_for=self._retry_for,
+            logs_are_optional=self._logs_are_optional,
+        )
+        reading.has_sent = True
+        began = time.monotonic()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._on_signal)
+        try:
+            yield sender
+            sender.finish()
+        finally:
+            reading.summary.counts.update(sender.counts)
+            self._seconds = time.monotonic() - began
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        if self.stop.is_requested():
+            raise KeyboardInterrupt
+        self.stop.request()
+        # SIGTERM is how a follower is meant to end.
+        self._reading.was_interrupted = not (self._follow and number == signal.SIGTERM)
+
+    def advise(self, first: int | None, last: int | None, *, live: bool, replayed: bool) -> None:
+        """Say where the traces are, and what a backend with default settings may do to them.
+
+        `live` means that each trace was sent while it was fresh.
+        """
+        reading, endpoint = self._reading, self._endpoints.get("traces")
+        summary = reading.summary
+        if not (endpoint and first and last and summary.counts["accepted_spans"]):
+            return
+        from kapi2otel.export.resources import Resources
+
+        source = Source(component=summary.services.most_common(1)[0][0])
+        service = Resources(reading.resource_attributes).attributes(source)["service.name"]
+        reading.closing_lines += advice.links(
+            endpoint, self._ui_url, service, (first, last), summary.slowest
+        )
+        age = 0 if live else time.time_ns() - first
+        for warning in (
+            *advice.too_old_for_tempo(age, last - first, replayed=replayed),
+            *advice.too_many(summary.counts["traces"], self._seconds),
+        ):
+            say(f"warning: {warning}")

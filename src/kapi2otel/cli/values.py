@@ -1,0 +1,110 @@
+"""Times, durations, zones and pairs as people type them."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import click
+
+from kapi2otel import gotext
+from kapi2otel.model import SECOND
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
+_TIME_EXAMPLE = "Write it as 2026-04-21T19:16 or '2026-04-21 19:16:50+02:00'."
+_OFFSET = re.compile(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?")
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """A parameter type made from a function that raises ValueError with a remedy."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _duration(text: str) -> int:
+    compact = re.sub(
+        r"(?<!\d)\.", "0.", text.replace(" ", "").replace("min", "m").replace("sec", "s")
+    )
+    nanoseconds = 0 if compact == "0" else gotext.duration(compact)
+    if nanoseconds is None or nanoseconds < 0:
+        raise ValueError(f"{text!r} is not a duration with a unit. Write it as 750ms, 2s or 1m30s.")
+    return nanoseconds
+
+
+def _time(text: str) -> datetime:
+    plain = re.sub(r" ?(?:UTC|z)$", "Z", text.strip()).replace("t", "T")
+    if not _TIME.fullmatch(plain):
+        raise ValueError(
+            f"{text!r} is ambiguous: it needs a full date, year first. {_TIME_EXAMPLE}"
+        )
+    try:
+        return datetime.fromisoformat(re.sub(r" (?=[+-])", "", plain))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a valid time. {_TIME_EXAMPLE}") from None
+
+
+def instant(time: datetime | None, zone: tzinfo | None, option: str) -> int | None:
+    """Return a typed time in nanoseconds. One with no offset is in `zone`, or else in UTC."""
+    if time is None:
+        return None
+    if time.tzinfo is None:
+        time = time.replace(tzinfo=zone or UTC)
+        if time.utcoffset() != time.replace(fold=1).utcoffset():
+            raise click.BadParameter(
+                f"the clocks changed at that time, so add the offset. {_TIME_EXAMPLE}",
+                param_hint=option,
+            )
+    elapsed = time - datetime(1970, 1, 1, tzinfo=UTC)
+    return max(1, elapsed // timedelta(microseconds=1) * 1000)
+
+
+def _zone(text: str) -> tzinfo:
+    if text.upper() in ("UTC", "Z"):
+        return UTC
+    if offset := _OFFSET.fullmatch(text):
+        length = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(-length if offset[1] == "-" else length)
+    try:
+        return ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f"{text!r} is not a zone. Write it as Europe/Berlin, +02:00 or UTC."
+        ) from None
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip() or ":" in key:
+        raise ValueError("write it as KEY=VALUE.")  # not quoted back: it may be a credential
+    return key.strip(), value
+
+
+def _signals(text: str) -> frozenset[str]:
+    signals = frozenset(word.strip() for word in text.split(","))
+    if not signals <= {"traces", "logs"}:
+        raise ValueError(f"{text!r} is not traces, logs or traces,logs.")
+    return signals
+
+
+def _positive(text: str) -> float:
+    number = float(text) if re.fullmatch(r"\d*\.?\d+(?:e\d{1,2})?", text) else 0
+    if number <= 0:
+        raise ValueError(f"{text!r} is not a number above zero.")
+    return number
+
+
+DURATION = Parsed("duration", _duration)
+SECONDS = Parsed("duration", lambda text: _duration(text) / SECOND)
+TIME = Parsed("time", _time)
+ZONE = Parsed("zone", _zone)
+PAIR = Parsed("key=value", _pair)
+SIGNALS = Parsed("signals", _signals)
+POSITIVE = Parsed("number", _positive)

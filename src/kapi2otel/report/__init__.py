@@ -1,0 +1,1 @@
+"""Traces and log records in; findings and waterfalls out."""

@@ -1,0 +1,92 @@
+"""Totals by key, in bounded memory."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from kapi2otel.model import MS
+
+OTHERS = "(others)"
+_MOST_KEYS = 2_000
+# Each bucket of the histogram is 1% wider than the one before, and so a median is within 0.5%.
+_GROWTH = math.log(1.01)
+
+
+@dataclass(slots=True)
+class _Totals:
+    count: int = 0
+    failed: int = 0
+    total: int = 0
+    shortest: int = 1 << 80
+    longest: int = 0
+    histogram: Counter[int] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+
+    def absorb(self, other: "_Totals") -> None:
+        self.count += other.count
+        self.failed += other.failed
+        self.total += other.total
+        self.shortest = min(self.shortest, other.shortest)
+        self.longest = max(self.longest, other.longest)
+        self.histogram += other.histogram
+        self.causes += other.causes
+
+    def median(self) -> float:
+        return (self._nth((self.count - 1) // 2) + self._nth(self.count // 2)) / 2
+
+    def _nth(self, index: int) -> float:
+        if index == 0 or index == self.count - 1:
+            return self.longest if index else self.shortest
+        for bucket in sorted(self.histogram):
+            if (index := index - self.histogram[bucket]) < 0:
+                return min(max(math.exp(bucket * _GROWTH), self.shortest), self.longest)
+        return self.longest
+
+
+class Ranking:
+    def __init__(self) -> None:
+        self._totals: dict[str, _Totals] = {}
+
+    def add(self, key: str, duration: int, cause: str, *, failed: bool) -> None:
+        totals = self._totals.get(key)
+        if totals is None:
+            if len(self._totals) >= _MOST_KEYS:
+                self._merge_the_least()
+            totals = self._totals[key] = _Totals()
+        totals.count += 1
+        totals.failed += failed
+        totals.total += duration
+        totals.shortest = min(totals.shortest, duration)
+        totals.longest = max(totals.longest, duration)
+        totals.histogram[round(math.log(duration or 1) / _GROWTH)] += 1
+        totals.causes[cause] += duration
+
+    def _merge_the_least(self) -> None:
+        others = self._totals.pop(OTHERS, _Totals())
+        for key in sorted(self._totals, key=lambda key: self._totals[key].total)[: _MOST_KEYS // 2]:
+            others.absorb(self._totals.pop(key))
+        self._totals[OTHERS] = others
+
+    def worst(self, size: int) -> list[dict[str, Any]]:
+        ranked = sorted(self._totals.items(), key=lambda item: (-item[1].total, item[0]))
+        return [
+            {
+                "name": key,
+                "count": totals.count,
+                "failed": totals.failed,
+                "total_ms": in_ms(totals.total),
+                "median_ms": in_ms(totals.median()),
+                "max_ms": in_ms(totals.longest),
+                "cause": max(totals.causes, key=totals.causes.__getitem__),
+            }
+            for key, totals in ranked[:size]
+        ]
+
+
+def in_ms(duration: float) -> float:
+    return round(duration / MS, 3)
+
+
+def count_capped(counter: Counter[str], key: str, number: int, most_keys: int) -> None:
+    counter[key if key in counter or len(counter) < most_keys else OTHERS] += number

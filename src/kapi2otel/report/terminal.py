@@ -1,0 +1,180 @@
+"""Waterfalls and the report in a terminal. Text from a log is never taken for markup."""
+
+import math
+from typing import Any
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table as Grid
+from rich.text import Text
+
+from kapi2otel.report import words
+from kapi2otel.report.tables import Cell, Table, tables
+from kapi2otel.report.waterfall import Row, Waterfall
+from kapi2otel.text import printable
+
+_COLOURS = {
+    "etcd": "dark_orange",
+    "webhook": "medium_purple",
+    "cache": "green3",
+    "serialize": "dodger_blue1",
+    "client": "dark_cyan",
+    "encryption": "hot_pink",
+    "queue": "gold3",
+    "auth": "light_salmon3",
+    "server": "steel_blue",
+    "unknown": "grey58",
+}
+_WIDEST = 120
+_TIME_WIDTH, _CAUSE_WIDTH = 9, 11
+_ROWS = 8
+_LONGEST_MESSAGE = 170
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+def new_console() -> Console:
+    console = _Console(highlight=False, markup=False, emoji=False)
+    console.width = max(60, min(console.width, _WIDEST))
+    return console
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _cause(cause: str, *, presumed: bool) -> Text:
+    return Text(f"{cause}?" if presumed else cause, _COLOURS[cause])
+
+
+def _indented(console: Console, text: Text, indent: int) -> None:
+    for line in text.wrap(console, console.width - indent, overflow="fold"):
+        line.rstrip()
+        console.print(Text(" " * indent) + line)
+
+
+def draw_waterfalls(console: Console, waterfalls: list[Waterfall]) -> None:
+    for number, waterfall in enumerate(waterfalls, 1):
+        title = _text(f"{number}. {waterfall.operation}  {waterfall.time}  ", "bold")
+        title += _cause(waterfall.cause, presumed=False)
+        console.print(title + Text(" (presumed)" if waterfall.presumed else ""))
+        for line in filter(None, (waterfall.what, waterfall.who and f"by {waterfall.who}")):
+            _indented(console, _text(line), 3)
+        _indented(console, _text(f"{waterfall.when}, {waterfall.where}", "dim"), 3)
+        _indented(console, _text(f"trace {waterfall.trace_id}", "dim"), 3)
+        for row in waterfall.rows:
+            _draw_row(console, row)
+        if waterfall.hidden:
+            hidden = words.counted(waterfall.hidden, "brief span")
+            _indented(console, Text(f"({hidden} not drawn; --id shows all)", "dim"), 3)
+        console.print()
+    rows = [row for waterfall in waterfalls for row in waterfall.rows]
+    if any(row.time.startswith("≤") for row in rows):
+        console.print("≤ ░  the log gives only an upper bound for this span's end", style="dim")
+    if any(row.presumed for row in rows):
+        console.print(
+            "?    the cause is presumed: the call prints no trace of its own", style="dim"
+        )
+
+
+def _draw_row(console: Console, row: Row) -> None:
+    spare = console.width - 3 - _TIME_WIDTH - _CAUSE_WIDTH - 3
+    name_width = spare * 5 // 8
+    bar_width = spare - name_width
+    indent = min(2 * row.depth, name_width // 2)
+    name = _text(" " * indent + row.name, "red" if row.error else "")
+    name.truncate(name_width, overflow="ellipsis", pad=True)
+
+    start = min(int(row.start * bar_width), bar_width - 1)
+    end = min(max(start + 1, round(row.end * bar_width)), bar_width)
+    solid = (
+        end
+        if row.certain_until == row.end
+        else max(start, math.floor(row.certain_until * bar_width))
+    )
+    bar = Text(" " * start + "█" * (solid - start) + "░" * (end - solid), _COLOURS[row.cause])
+    bar.pad_right(bar_width - end)
+    time = f" {row.time:>{_TIME_WIDTH}} "
+    console.print(
+        Text.assemble("   ", name, " ", bar, time, _cause(row.cause, presumed=row.presumed))
+    )
+    if row.detail:
+        _indented(console, _text(row.detail, "dim"), indent + 5)
+    if row.error:
+        _indented(console, _text(f"error: {row.error[:400]}", "red"), indent + 5)
+
+
+def draw_report(console: Console, report: dict[str, Any], heading: str) -> None:
+    console.print(_text(heading, "dim"))
+    for index, sentence in enumerate(report["finding"]):
+        console.print()
+        _indented(console, _text(sentence, "" if index else "bold"), 0)
+    if report["causes"]:
+        _draw_causes(console, report["causes"])
+    for table in tables(report, _ROWS):
+        _draw_table(console, table)
+    if report["slowest"]:
+        _draw_slowest(console, report["slowest"][:5])
+    _title(console, "Reading this report")
+    for caveat in report["caveats"]:
+        lines = _text(caveat).wrap(console, console.width - 4)
+        for index, line in enumerate(lines):
+            line.rstrip()
+            console.print(Text("    " if index else "  - ") + line, style="dim")
+
+
+def _title(console: Console, title: str) -> None:
+    console.print()
+    console.print(title, style="bold")
+
+
+def _draw_causes(console: Console, causes: list[dict[str, Any]]) -> None:
+    _title(console, "Time by cause")
+    width = console.width - 34
+    for row in causes:
+        bar = "█" * round(row["share"] * width) or "▏"
+        figures = f"{words.duration(row['total_ms']):>10} {words.percent(row['share']):>5}  "
+        colour = _COLOURS[row["cause"]]
+        console.print(Text.assemble((f"  {row['cause']:<11}", colour), figures, (bar, colour)))
+
+
+def _draw_table(console: Console, table: Table) -> None:
+    _title(console, table.title)
+    if table.note:
+        _indented(console, Text(table.note, "dim"), 2)
+    grid = Grid(box=None, pad_edge=False, header_style="dim", expand=True)
+    for heading in table.headings:
+        grid.add_column(
+            heading.lstrip("*>"),
+            justify="right" if heading[0] == ">" else "left",
+            ratio=1 if heading[0] == "*" else None,
+            no_wrap=heading[0] != "*",
+            overflow="fold" if heading[0] == "*" else "ellipsis",
+            max_width=None if heading[0] == "*" else 16 if heading == "Client" else 45,
+        )
+    for row in table.rows:
+        grid.add_row(*map(_cell, row))
+    console.print(Padding(grid, (0, 0, 0, 2)))
+    if table.hidden:
+        console.print("  … and more: see --html or --json", style="dim")
+
+
+def _cell(cell: Cell) -> Text:
+    text, half = cell.text, _LONGEST_MESSAGE // 2
+    if len(text) > _LONGEST_MESSAGE:  # a Go error ends with its root cause
+        text = f"{text[:half]} … {text[-half:]}"
+    return _text(text, _COLOURS.get(cell.cause, ""))
+
+
+def _draw_slowest(console: Console, requests: list[dict[str, Any]]) -> None:
+    _title(console, "Slowest requests")
+    for request in requests:
+        line = Text(f"{words.duration(request['duration_ms']):>9}  ", "bold")
+        line.append(_cause(request["cause"], presumed=request["cause_basis"] == "presumed"))
+        line.append(_text(f"  {request['operation']}, by {request['client']}", "not bold"))
+        _indented(console, line, 0)
+        where = f"{request['trace_id']}  {request['file']}:{request['line']}"
+        _indented(console, _text(where, "dim"), 11)

@@ -1,0 +1,48 @@
+"""Numbers, times and causes as people read them."""
+
+from kapi2otel.model import MS
+from kapi2otel.text import utc
+
+CAUSE_WORDS = {
+    "etcd": "waiting for etcd",
+    "webhook": "waiting for webhooks",
+    "cache": "in the watch cache",
+    "serialize": "encoding and writing responses",
+    "client": "waiting for request bodies",
+    "encryption": "encrypting and decrypting",
+    "queue": "queued by priority and fairness",
+    "auth": "in authentication and authorisation",
+    "server": "in the server's own work",
+    "unknown": "not explained by the input",
+}
+
+
+def duration(milliseconds: float) -> str:
+    seconds = milliseconds / 1000
+    if milliseconds < 999.5:
+        return f"{milliseconds:.0f} ms"
+    if seconds < 100:
+        return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def nanoseconds(length: int) -> str:
+    return duration(length / MS)
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def counted(number: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def moment(time: int) -> str:
+    return f"{utc(time):%Y-%m-%d %H:%M:%S.%f}"[:-3]
+
+
+def period(first: int, last: int) -> str:
+    start, end = moment(first)[:19], moment(last)[:19]
+    return f"{start} to {end[11:] if start[:10] == end[:10] else end} UTC"

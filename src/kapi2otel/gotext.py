@@ -39,12 +39,16 @@ _FLOAT = re.compile(r"-?(?:0|[1-9]\d{0,17})\.\d{1,17}(?:e[+-]\d\d)?", re.ASCII)
 
 def duration(text: str) -> int | None:
     """Return the nanoseconds in `1m4.99s`, or None if it is no duration."""
+    if part := _DURATION_PART.fullmatch(text):
+        return _nanoseconds(*part.groups(""))
     if not _DURATION.fullmatch(text):
         return None
-    total = 0
-    for whole, fraction, unit in _DURATION_PART.findall(text):
-        total += int(whole + fraction) * _UNITS[unit] // 10 ** len(fraction)
+    total = sum(_nanoseconds(*part) for part in _DURATION_PART.findall(text))
     return -total if text[0] == "-" else total
+
+
+def _nanoseconds(whole: str, fraction: str, unit: str) -> int:
+    return int(whole + fraction.ljust(9, "0")) * _UNITS[unit] // SECOND
 
 
 def unquote(quoted: str) -> str:

@@ -65,7 +65,7 @@ class Entry:
     This alone is mutable: there is one for every line, and it is dated in place.
     """
 
-    kind: str  # the name of a group in shapes.START, or "text"
+    kind: str  # the name of a group in shapes.START, "klog_run" or "text"
     text: str
     file: File
     position: int

@@ -21,7 +21,18 @@ START = re.compile(
     r'|(?P<json>\{"(?:level":"\w+","ts":|ts":[\d.]+,"(?:caller|logger|msg)":))',
     re.ASCII,
 )
-KLOG_KINDS = frozenset({"klog", "klog_block", "access"})
+KLOG_KINDS = frozenset({"klog", "klog_run", "klog_block", "access"})
+
+# Most of a log is ordinary one-line entries. Two or more in a row, within one minute, travel as a
+# single entry of the kind "klog_run" until they are made into records.
+_ORDINARY_REST = (
+    rf":[0-5]\d\.\d{{6}} +\d+ [^\s\]]{{1,200}}\] (?!Trace|Version: |{ACCESS_LINE}).{{0,8000}}+\n"
+)
+KLOG_RUN = re.compile(
+    rf"\n([IWEF]([01]\d[0-3]\d [0-2]\d:[0-5]\d){_ORDINARY_REST}(?:[IWEF]\2{_ORDINARY_REST})+)"
+    rf"(?={KLOG_HEADER})",  # or else the last line could be continued
+    re.ASCII,
+)
 
 # Where a log's own text begins, behind a prefix of any kind.
 ANCHOR = re.compile(

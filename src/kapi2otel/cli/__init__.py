@@ -13,6 +13,7 @@ from kapi2otel.cli.report import report
 from kapi2otel.cli.send import send
 from kapi2otel.cli.show import show
 from kapi2otel.errors import Error
+from kapi2otel.tuning import collect_less_often
 
 INTERRUPTED = 130
 
@@ -46,6 +47,7 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     # So that temporary files are removed and workers ended, as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    collect_less_often()
     try:
         code = kapi2otel.main(prog_name="kapi2otel", standalone_mode=False)
     except click.ClickException as error:

@@ -6,7 +6,7 @@ holds the result equal to the official encoder's. Field numbers are those of ope
 
 import struct
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from kapi2otel.export.batches import Batch
@@ -18,15 +18,16 @@ PARENT_IS_KNOWN_LOCAL = 0x100  # the span flag that the SDK sets
 
 _SPAN_TIMES = struct.Struct("<BBBQBQ").pack
 _RECORD_TIMES = struct.Struct("<BQBQ").pack
+_DOUBLE = struct.Struct("<d").pack
 _SPAN_FLAGS = b"\x85\x01" + struct.pack("<I", PARENT_IS_KNOWN_LOCAL)
 
 
 def _varint(number: int) -> bytes:
-    encoded = bytearray()
+    encoded = []
     while number > 0x7F:
         encoded.append(number & 0x7F | 0x80)
         number >>= 7
-    return bytes(encoded) + bytes([number])
+    return bytes([*encoded, number])
 
 
 _SHORT_VARINTS = [_varint(number) for number in range(4096)]
@@ -39,27 +40,43 @@ def _field(tag: bytes, content: bytes) -> bytes:
 
 def _attribute(tag: bytes, key: str, value: Value) -> bytes:
     if isinstance(value, str):
-        encoded = _field(b"\x0a", value.encode())
-    elif isinstance(value, bool):
-        encoded = b"\x10\x01" if value else b"\x10\x00"
-    elif isinstance(value, int):
-        encoded = b"\x18" + _varint(value & (1 << 64) - 1)
-    else:
-        encoded = struct.pack("<Bd", 0x21, value)
-    return _field(tag, _key(key) + _field(b"\x12", encoded))
+        text = value.encode()
+        return _before_text(tag, key, len(text)) + text
+    if isinstance(value, float):
+        return _before_double(tag, key) + _DOUBLE(value)
+    kind = b"\x10" if isinstance(value, bool) else b"\x18"
+    return _pair(tag, key, kind + _varint(value & (1 << 64) - 1))
+
+
+def _pair(tag: bytes, key: str, value: bytes) -> bytes:
+    return _field(tag, _field(b"\x0a", key.encode()) + _field(b"\x12", value))
+
+
+# All that comes before a value depends only on its length.
+
+
+@lru_cache(maxsize=4096)
+def _before_text(tag: bytes, key: str, size: int) -> bytes:
+    return _pair(tag, key, _field(b"\x0a", bytes(size)))[: -size or None]
 
 
 @lru_cache(maxsize=1024)
-def _key(key: str) -> bytes:
-    return _field(b"\x0a", key.encode())
+def _before_double(tag: bytes, key: str) -> bytes:
+    return _pair(tag, key, b"\x21" + bytes(8))[:-8]
 
 
-def _cached_attributes(tag: bytes) -> Callable[[str, Value], bytes]:
-    return lru_cache(maxsize=4096, typed=True)(lambda key, value: _attribute(tag, key, value))
+@lru_cache(maxsize=4096)
+def _before_body(size: int) -> bytes:
+    return _field(b"\x2a", _field(b"\x0a", bytes(size)))[: -size or None]
 
 
-_span_attribute = _cached_attributes(b"\x4a")
-_record_attribute = _cached_attributes(b"\x32")
+@lru_cache(maxsize=1024)
+def _name(name: str) -> bytes:
+    return _field(b"\x2a", name.encode())
+
+
+_span_attribute = lru_cache(maxsize=4096, typed=True)(partial(_attribute, b"\x4a"))
+_record_attribute = lru_cache(maxsize=4096, typed=True)(partial(_attribute, b"\x32"))
 _SEVERITIES = {
     number: b"\x10" + bytes([number]) + _field(b"\x1a", name.encode()) if number else b""
     for number, name in SEVERITY_NAMES.items()
@@ -74,26 +91,31 @@ def encode_trace(trace: Trace) -> list[bytes]:
 
 def _encode_span(trace_id: bytes, span: Span) -> bytes:
     span_id, parent_id, name, kind, start, end, attributes, error = span
-    status = b"" if error is None else _field(b"\x12", error.encode()) + bytes([0x18, STATUS_ERROR])
     parts = [
         trace_id,
         bytes.fromhex(f"1208{span_id}2208{parent_id}" if parent_id else f"1208{span_id}"),
-        _field(b"\x2a", name.encode()),
+        _name(name),
         _SPAN_TIMES(0x30, SPAN_KINDS[kind], 0x39, start, 0x41, end),
         *map(_span_attribute, attributes, attributes.values()),
-        _field(b"\x7a", status),
+        b"\x7a\x00" if error is None else _error_status(error),
         _SPAN_FLAGS,
     ]
     return _field(b"\x12", b"".join(parts))
 
 
+def _error_status(error: str) -> bytes:
+    return _field(b"\x7a", _field(b"\x12", error.encode()) + bytes([0x18, STATUS_ERROR]))
+
+
 def encode_record(record: LogRecord) -> bytes:
     """Return a log record as a field of ScopeLogs."""
     time, severity, body, attributes, trace_id, _ = record
+    text = body.encode()
     parts = [
         _RECORD_TIMES(0x09, time, 0x59, time),
         _SEVERITIES[severity],
-        _field(b"\x2a", _field(b"\x0a", body.encode())),
+        _before_body(len(text)),
+        text,
         *map(_record_attribute, attributes, attributes.values()),
     ]
     if trace_id:

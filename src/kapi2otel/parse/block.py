@@ -6,17 +6,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, Transformer, UnexpectedInput
+from lark import Lark, LarkError, Transformer
 
 from kapi2otel import gotext, limits
 from kapi2otel.errors import BlockError, LimitError
 from kapi2otel.model import MS, Block, Item
 from kapi2otel.parse import clocks
 from kapi2otel.parse.fields import split_fields
+from kapi2otel.parse.lexer import PartsLexer, Token
 
 _FOLD = "\u2028"
-# Each unreadable line costs another parse, so after this many the rest is given up at once.
-_RETRIES = 8
 # A legacy block omits END only if its tail is below the threshold of the usual traces.
 _LEGACY_THRESHOLD = 500 * MS
 _LONGEST = 10 * 365 * 24 * 3600 * 1000 * MS
@@ -36,8 +35,8 @@ def read_block(text: str) -> tuple[Block, list[str]]:
     """Parse text that starts at `Trace`. Return the block and any lines that had to be left out."""
     text = _one_line_each(text)
     try:
-        return _parser().parse(text), []  # type: ignore[return-value]
-    except UnexpectedInput:
+        return _parse(text), []
+    except LarkError:
         return _read_damaged(_undo_pasting(text).split("\n"))
 
 
@@ -47,6 +46,8 @@ def _one_line_each(text: str) -> str:
         return _OLDEST_LINE.sub("\n", re.sub(r"\s+", " ", text))
     # The number is drawn as the block is printed, so no client can put this prefix in a value.
     prefix = text[: text.find(":") + 1]
+    if text.count(prefix) == text.count(f"\n{prefix}") + 1 == text.count("\n") + 1:
+        return text.rstrip()
     lines = text.split(prefix)[1:] if prefix else [text]
     return "\n".join([prefix + line.rstrip().replace("\n", _FOLD) for line in lines])
 
@@ -63,140 +64,147 @@ def _undo_pasting(text: str) -> str:
 
 
 def _read_damaged(lines: list[str]) -> tuple[Block, list[str]]:
-    left_out: list[str] = []
-    while True:
-        try:
-            block: Block = _parser().parse("\n".join(lines))  # type: ignore[assignment]
-        except UnexpectedInput as error:
-            # Every line starts with its newline, so an error there belongs to the next line.
-            index = min(max(error.line, 1), len(lines)) - 1
-            if error.column > len(lines[index]) and _is_whole(lines[index]):
-                index = min(index + 1, len(lines) - 1)
-            if index == 0:
-                raise BlockError("its header is cut short or changed") from None
-            end = index + 1 if len(left_out) < _RETRIES else len(lines)
-            left_out += [line.replace(_FOLD, "\n") for line in lines[index:end]]
-            del lines[index:end]
+    if not _is_readable(lines[0]):
+        raise BlockError("its header is cut short or changed")
+    kept, left_out = lines[:1], []
+    for line in lines[1:]:
+        if _is_readable(f"\n{line}"):
+            kept.append(line)
         else:
-            return block._replace(complete=block.complete and not left_out), left_out
+            left_out.append(line.replace(_FOLD, "\n"))
+    try:
+        block = _parse("\n".join(kept))
+    except LarkError:
+        raise BlockError("its lines are out of order") from None
+    return block._replace(complete=block.complete and not left_out), left_out
 
 
-def _is_whole(line: str) -> bool:
-    return line.endswith((":", ")", "]", "END")) or "s] [" in line
+def _is_readable(line: str) -> bool:
+    try:
+        return bool(list(_lexer().lex([line])))
+    except LarkError:
+        return False
+
+
+def _parse(text: str) -> Block:
+    # In a list, Lark hands the text to the lexer without setting up to count its lines.
+    return _parser().parse([text])  # type: ignore[return-value]
 
 
 @cache
 def _parser() -> Lark:
-    builder = _Builder()
-    # NEXT_KEY appears in no rule, so Lark would drop it.
-    grammar = grammar_text() + "\nnext_key: NEXT_KEY\n"
-    keys = Lark(grammar, parser="lalr", start="next_key").get_terminal("NEXT_KEY")
-    builder.next_key = re.compile(f",({keys.pattern.to_regexp()[1:-1]}):")
-    return Lark(grammar, parser="lalr", transformer=builder, maybe_placeholders=True)
+    # FIELD_START is in no rule, and Lark would otherwise drop it.
+    terminals = Lark(grammar_text() + "\nfields: FIELD_START", parser="lalr", start="fields")
+    builder = _Builder(re.compile(terminals.get_terminal("FIELD_START").pattern.to_regexp()))
+    return Lark(grammar_text(), parser="lalr", lexer=PartsLexer, transformer=builder)
+
+
+@cache
+def _lexer() -> PartsLexer:
+    return PartsLexer(_parser().lexer_conf)
 
 
 class _Builder(Transformer[Any, Block]):
-    """Builds the model as the parser reduces, so that no tree is made."""
+    """Builds the model as the parser goes, so that no tree is made.
 
-    next_key: re.Pattern[str]
+    A method in capitals is given a terminal as it is read, and the others the parts of a rule.
+    """
+
+    def __init__(self, field_start: re.Pattern[str]) -> None:
+        self._field_start = field_start
 
     def block(self, parts: list[Any]) -> Block:
-        trace, name, fields, start_and_total, *body, end = parts
-        items = [item for item in body if item is not None]
-        printed_total = int(start_and_total[41 : start_and_total.rindex("m")]) * MS
+        header, number, name, fields, date, second, fraction, printed_total = parts[0].parts
+        day = clocks.block_date(date)
+        has_end = type(parts[-1]) is int
+        body = parts[1:-1] if has_end else parts[1:]
+        items = [item for item in body if item is not None] if None in body else body
         return _checked(
-            number=int(trace[6:-2]),
-            name=_name(name),
-            fields=self._fields(fields),
-            identity=_identity(trace, name, fields, start_and_total),
-            wall_start=clocks.block_start(start_and_total[2:26]),
-            utc_offset=None,
-            total=_offsets(end)[0] if end else printed_total,
-            items=items,
-            complete=end is not None and len(items) == len(body),
+            Block(
+                int(number),
+                gotext.unquote(name),
+                self._fields(fields),
+                _identity(header),
+                day and day + clocks.time_of_day(second) + int(fraction) * MS,
+                None,
+                parts[-1] if has_end else int(printed_total) * MS,
+                items,
+                has_end and len(items) == len(body),
+            )
         )
 
-    def step(self, parts: list[Any]) -> Item:
-        name, fields, timing = parts
-        return Item(_name(name), self._fields(fields), *_timing(timing))
+    def STEP(self, token: Token) -> Item:
+        return self._item(token, None, 0)
 
     def nested(self, parts: list[Any]) -> Item:
-        name, fields, timing, *items = parts
-        depth = 1 + max([item.depth for item in items], default=0)
+        return self.unclosed(parts[:-1])
+
+    def unclosed(self, parts: list[Any]) -> Item:
+        items, depth = parts[1:], 1
+        for item in items:
+            if item.depth >= depth:
+                depth = item.depth + 1
         if depth > limits.NESTING_DEPTH:
             raise LimitError(f"it nests deeper than the limit of {limits.NESTING_DEPTH} levels")
-        return Item(_name(name), self._fields(fields), *_timing(timing), items, depth)
-
-    unclosed = nested
+        return self._item(parts[0], items, depth)
 
     def unopened(self, parts: list[Any]) -> None:
         return None
 
+    def END(self, token: Token) -> int:
+        return gotext.duration(token.parts[1]) or 0
+
     def legacy_block(self, parts: list[Any]) -> Block:
-        trace, name, fields, start, printed_total, *steps = parts
-        total = gotext.duration(printed_total[14:].rstrip("):")) or 0
+        header, number, name, fields, started, printed_total = parts[0].parts
+        total = gotext.duration(printed_total) or 0
+        steps = [part for part in parts if isinstance(part, Item)]
         tail = total - steps[-1].clock if steps else total
-        block = _legacy(name, start, total, steps, _identity(trace, name, fields, start))
-        return block._replace(
-            number=int(trace[6:-2]),
-            fields=self._fields(fields),
-            complete=bool(steps) and tail <= max(_LEGACY_THRESHOLD, total // 2),
+        is_tail_short = bool(steps) and tail <= max(_LEGACY_THRESHOLD, total // 2)
+        block = _legacy(
+            header, name, started, total, steps, type(parts[-1]) is int or is_tail_short
+        )
+        return block._replace(number=int(number), fields=self._fields(fields))
+
+    def LEGACY_STEP(self, token: Token) -> Item:
+        _, end, duration, text, *fields = token.parts
+        return Item(
+            text, self._fields(*fields), gotext.duration(duration) or 0, gotext.duration(end) or 0
         )
 
-    def legacy_step(self, parts: list[Any]) -> Item:
-        offsets, text, *fields = parts
-        end, duration = _offsets(offsets)
-        return Item(str(text), self._fields(*fields), duration, end)
-
-    oldest_step = legacy_step
-
     def oldest_block(self, parts: list[Any]) -> Block:
-        name, start, *steps = parts
-        total = steps[-1].clock if steps else 0
-        return _legacy(name, start, total, steps, _identity("", name, None, start))
+        header, name, started = parts[0].parts
+        steps = [part for part in parts if isinstance(part, Item)]
+        has_end = type(parts[-1]) is int
+        total = parts[-1] if has_end else max((step.clock for step in steps), default=0)
+        return _legacy(header, name, started, total, steps, has_end)
+
+    OLDEST_STEP = LEGACY_STEP
+    OLDEST_END = END
+
+    def _item(self, token: Token, items: list[Item] | None, depth: int) -> Item:
+        _, name, fields, milliseconds, second, fraction = token.parts
+        clock = clocks.time_of_day(second) + int(fraction) * MS
+        return Item(
+            gotext.unquote(name), self._fields(fields), int(milliseconds) * MS, clock, items, depth
+        )
 
     def _fields(self, text: str | None = None) -> dict[str, str]:
-        return split_fields(text[1:].replace(_FOLD, "\n"), self.next_key) if text else {}
+        return split_fields(text.replace(_FOLD, "\n"), self._field_start) if text else {}
 
 
-def _legacy(name: str, start: str, total: int, steps: list[Item], identity: str) -> Block:
-    moment = clocks.timestamp(start.split(" ", 2)[2])
-    ended = bool(steps) and steps[-1].name == "END"
-    return _checked(
-        number=None,
-        name=_name(name),
-        fields={},
-        identity=identity,
-        wall_start=moment.wall if moment else None,
-        utc_offset=moment.utc_offset if moment else None,
-        total=total,
-        items=steps[:-1] if ended else steps,
-        complete=ended,
-    )
+def _legacy(
+    header: str, name: str, started: str, total: int, steps: list[Item], complete: bool
+) -> Block:
+    wall, utc_offset = clocks.timestamp(started) or (0, None)
+    name, identity = gotext.unquote(name), _identity(header)
+    return _checked(Block(None, name, {}, identity, wall, utc_offset, total, steps, complete))
 
 
-def _checked(*, wall_start: int | None, total: int, **rest: Any) -> Block:
-    if wall_start is None or not 0 <= total < _LONGEST:
+def _checked(block: Block) -> Block:
+    if not block.wall_start or not 0 <= block.total < _LONGEST:
         raise BlockError("its date or total time is impossible")
-    return Block(wall_start=wall_start, total=total, **rest)
+    return block
 
 
-def _name(token: str) -> str:
-    return gotext.unquote(token.lstrip())
-
-
-def _identity(trace: str, name: str, fields: str | None, start: str) -> str:
-    return " ".join(f"{trace}{name}{fields or ''}{start}".rstrip(":").split())
-
-
-def _timing(token: str) -> tuple[int, int]:
-    """Read ` 700ms (09:26:54.103)`."""
-    return int(token[:-17]) * MS, clocks.time_of_day(token[-13:-1])
-
-
-def _offsets(token: str) -> tuple[int, int]:
-    """Read the last `[1.2s] [304ms]` in a token."""
-    _, first, second = token.rsplit("[", 2)
-    end, duration = first[:-2], second[: second.index("]")]
-    offset = gotext.duration(end) or 0
-    return offset, offset if duration == end else gotext.duration(duration) or 0
+def _identity(header: str) -> str:
+    return " ".join(header.rstrip(":").split())

@@ -71,8 +71,8 @@ def find_clue(entry: Entry, *, stamps_are_live: bool = True) -> Clue:
     if entry.kind != "klog" and "Trace" in text and (times := _BLOCK_TIMES.search(text)):
         if times[3] and (moment := clocks.timestamp(times[3])):
             wall, offset = moment
-        elif times[1] and (start := clocks.block_start(times[1])):
-            wall = start + min(int(times[2]) * MS, 365 * DAY)
+        elif times[1] and (day := clocks.block_date(times[1][:11])):
+            wall = day + clocks.time_of_day(times[1][12:]) + min(int(times[2]) * MS, 365 * DAY)
 
     if offset is None and instant is not None:
         local = _klog_wall(text, instant) if entry.kind in KLOG_KINDS else wall
@@ -143,11 +143,8 @@ class Calendar:
             if (
                 minute is not None
                 and text[1:11] == minute.printed
-                and (
-                    kind == "klog"
-                    or kind == "access"
-                    or (kind == "klog_block" and minute.confirmed)
-                )
+                and kind in KLOG_KINDS
+                and (minute.confirmed or kind != "klog_block")
             ):
                 entry.time = latest = minute.start + int(text[12:14] + text[15:21]) * 1000
                 entry.utc_offset = minute.utc_offset

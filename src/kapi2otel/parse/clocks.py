@@ -47,16 +47,17 @@ def date_of(wall: int) -> date:
     return date.fromordinal(wall // DAY + _EPOCH)
 
 
+@lru_cache(maxsize=1024)
 def time_of_day(clock: str) -> int:
     """Read `hh:mm:ss` or `hh:mm:ss.mmm`."""
     seconds = int(clock[:2]) * 3600 + int(clock[3:5]) * 60 + int(clock[6:8])
     return seconds * SECOND + int(clock[9:12] or 0) * MS
 
 
-def block_start(text: str) -> int | None:
-    """Read `14-Mar-2025 09:26:53.400` as a wall time."""
-    day = midnight(int(text[7:11]), MONTHS.get(text[3:6], 0), int(text[:2]))
-    return None if day is None else day + time_of_day(text[12:24])
+@lru_cache(maxsize=64)
+def block_date(text: str) -> int:
+    """Return the wall time at which `14-Mar-2025` begins, or 0 if there is no such day."""
+    return midnight(int(text[7:11]), MONTHS.get(text[3:6], 0), int(text[:2])) or 0
 
 
 def timestamp(stamp: Stamp) -> Moment | None:

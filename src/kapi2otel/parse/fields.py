@@ -50,12 +50,12 @@ _BY_FIRST_KEY = _read_layouts()
 _ORDERS = {tuple(layout.keys) for layouts in _BY_FIRST_KEY.values() for layout in layouts}
 
 
-def split_fields(text: str, next_key: re.Pattern[str]) -> dict[str, str]:
-    """Split `key:value,key:value`. `next_key` is the grammar's NEXT_KEY, capturing the key."""
-    parts = next_key.split("," + text, limits.ATTRIBUTES)
+def split_fields(text: str, field_start: re.Pattern[str]) -> dict[str, str]:
+    """Split `key:value,key:value`. `field_start` is the grammar's terminal of that name."""
+    parts = field_start.split("," + text, limits.ATTRIBUTES)
     keys, values = parts[1::2], parts[2::2]
-    if tuple(keys) in _ORDERS:
-        return dict(zip(keys, values, strict=True))
+    if len(keys) == 1 or tuple(keys) in _ORDERS:
+        return dict(zip(keys, values))  # noqa: B905 - always of one length, and `strict` is slow
     for layout in _BY_FIRST_KEY.get(keys[0], ()):
         if fields := _split_as(layout, "," + text):
             return fields

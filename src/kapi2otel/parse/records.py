@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kapi2otel import gotext, limits
@@ -10,10 +11,11 @@ from kapi2otel.model import Entry, Value
 from kapi2otel.shapes import KLOG_KINDS, LEVEL_TAG
 from kapi2otel.text import SURELY_SHORT, clip_values, valid_unicode
 
-KLOG_SEVERITIES = {"I": 9, "W": 13, "E": 17, "F": 21}
+_KLOG_SEVERITIES = {"I": 9, "W": 13, "E": 17, "F": 21}
 # By first letter: debug, trace, info, notice, warning, error, fatal, panic, critical.
-_SEVERITIES = {**KLOG_SEVERITIES, "D": 5, "T": 5, "N": 9, "P": 21, "C": 21}
+_SEVERITIES = {**_KLOG_SEVERITIES, "D": 5, "T": 5, "N": 9, "P": 21, "C": 21}
 
+_KLOG_LINE = re.compile(r"(.).{11}(\d\d)\.(\d{6}) +\d+ ([^\]]*)\] ?(.*)")
 _MESSAGE = re.compile(rf"{gotext.QUOTED} ")
 _LEVEL_TAG = re.compile(LEVEL_TAG)
 _AUDIT_ID = re.compile(r'audit(?:-?ID=|-id=|:)"([^"\\]{1,64})')
@@ -36,35 +38,50 @@ def read_line(entry: Entry) -> Line:
         return _keyed_line(text, pairs)
     if entry.header:
         level, path, number = entry.header
-        return Line(_severity(level), text, _with_pairs(_caller(f"{path}:{number}"), text))
+        return Line(
+            _severity(level), text, _klog_attributes(valid_unicode(f"{path}:{number}"), text)
+        )
     if _LEVEL_TAG.match(text):
         return Line(_severity(text[1]), text, {})
     return Line(21 if text.startswith(("panic: ", "fatal error: ")) else 0, text, {})
 
 
-def named_audit_id(line: Line) -> str | None:
+def read_klog_run(entry: Entry) -> list[tuple[int, int, str, dict[str, Value]]]:
+    """Return the time, and then the fields of a Line, for each line of a run."""
+    minute = entry.time - int(entry.text[12:14] + entry.text[15:21]) * 1000
+    return [
+        (
+            minute + int(second + fraction) * 1000,
+            _KLOG_SEVERITIES[level],
+            body := padded.rstrip(),
+            _klog_attributes(caller, body),
+        )
+        for level, second, fraction, caller, padded in _KLOG_LINE.findall(entry.text)
+    ]
+
+
+def named_audit_id(body: str, attributes: dict[str, Value]) -> str | None:
     """Return the audit id of the request that a line is about, if it names one."""
-    if len(line.attributes) > 2:
-        for key in _AUDIT_ID_KEYS:
-            if value := line.attributes.get(key):
-                return str(value)
-    found = _AUDIT_ID.search(line.body) if "audit" in line.body else None
+    for key in _AUDIT_ID_KEYS:
+        if value := attributes.get(key):
+            return str(value)
+    found = _AUDIT_ID.search(body)
     return found[1] if found else None
 
 
 def _klog_line(text: str) -> Line:
     header, _, body = text.partition("]")
     body = body.removeprefix(" ")
-    attributes = _caller(header[header.rfind(" ") + 1 :])
-    return Line(KLOG_SEVERITIES[text[0]], body, _with_pairs(attributes, body))
+    caller = header[header.rfind(" ") + 1 :]
+    return Line(_KLOG_SEVERITIES[text[0]], body, _klog_attributes(caller, body))
 
 
-def _with_pairs(attributes: dict[str, Value], body: str) -> dict[str, Value]:
-    if body.startswith('"') and (message := _MESSAGE.match(body)):
+def _klog_attributes(caller: str, body: str) -> dict[str, Value]:
+    if body[:1] == '"' and (message := _MESSAGE.match(body)):
         pairs = gotext.pairs(body, message.end())
         if pairs and len(pairs) <= limits.ATTRIBUTES:
-            return (clip_values(pairs) if len(body) > SURELY_SHORT else pairs) | attributes
-    return attributes
+            return (clip_values(pairs) if len(body) > SURELY_SHORT else pairs) | _caller(caller)
+    return _caller(caller).copy()
 
 
 def _keyed_line(text: str, fields: dict[str, Value]) -> Line:
@@ -79,6 +96,7 @@ def _keyed_line(text: str, fields: dict[str, Value]) -> Line:
     return Line(severity, body if attributes == fields else text, attributes | caller)
 
 
+@lru_cache(maxsize=4096)
 def _caller(caller: str) -> dict[str, Value]:
     path, _, number = caller.rpartition(":")
     if path and number.isdecimal() and len(number) < 10 and len(path) <= SURELY_SHORT:

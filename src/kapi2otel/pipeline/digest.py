@@ -1,15 +1,16 @@
 """A batch of entries to rendered log records and pieces of requests. A worker can do this alone."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kapi2otel import gotext, limits
 from kapi2otel.errors import BlockError, LimitError
-from kapi2otel.model import Entry, LogRecord, Notice, Source, line_of
+from kapi2otel.model import Entry, LogRecord, Notice, Source, Value, line_of
 from kapi2otel.parse import calendar
 from kapi2otel.parse.block import read_block
-from kapi2otel.parse.records import Line, named_audit_id, read_line
+from kapi2otel.parse.records import Line, named_audit_id, read_klog_run, read_line
 from kapi2otel.parse.requests import read_access_line, read_audit_event
 from kapi2otel.pipeline.options import Options, Rendering
 from kapi2otel.rebuild import ids
@@ -48,27 +49,35 @@ class _Digester:
         self._since = plan.options.since or 0
         self._until = plan.options.until or 1 << 80
         self._result = Digest()
-        self._source: Source | None = None
-        self._records: list[Any] = []
 
     def run(self, entries: list[Entry]) -> Digest:
-        rendering, result = self._rendering, self._result
-        unwanted_levels = (
-            "IWEF" if rendering.record is None else "I" * (rendering.least_severity > 9)
-        )
-        unwanted = 0
+        result = self._result
+        result.counts["entries"] = len(entries)
         for entry in entries:
-            if entry.kind != "klog":
-                self._other(entry)
-            elif entry.text[0] in unwanted_levels:
-                unwanted += not entry.already_sent
+            if entry.kind == "klog_block":
+                self._block(entry, entry.text[entry.text.index("]") + 1 :].lstrip())
+            elif entry.kind in ("klog", "klog_run"):
+                self._klog_lines(entry)
             else:
-                self._record(entry, read_line(entry))
-        result.counts[_LOGS_NOT_WANTED] += unwanted
+                self._other(entry)
+        result.records = {source: records for source, records in result.records.items() if records}
         result.counts["log_records"] = sum(map(len, result.records.values()))
         times = [entry.time for entry in entries if self._since <= entry.time <= self._until]
         result.times = (min(times), max(times)) if times else None
         return result
+
+    def _klog_lines(self, entry: Entry) -> None:
+        is_run = entry.kind == "klog_run"
+        lines = entry.text.count("\n") + 1 if is_run else 1
+        self._result.counts["entries"] += lines - 1
+        if entry.already_sent:
+            return
+        if self._rendering.record is None:
+            self._result.counts[_LOGS_NOT_WANTED] += lines
+        elif is_run:
+            self._add_records(entry, read_klog_run(entry))
+        else:
+            self._record(entry, read_line(entry))
 
     def _other(self, entry: Entry) -> None:
         if entry.kind == "audit":
@@ -79,7 +88,7 @@ class _Digester:
                 entry, entry.text, "these lines belong to a block whose header is missing"
             )
             return
-        if entry.kind in ("klog_block", "block"):
+        if entry.kind == "block":
             start = START.match(entry.text)
             self._block(entry, entry.text[start.start(entry.kind) if start else 0 :])
             return
@@ -148,25 +157,34 @@ class _Digester:
         self._record(entry, Line(0, text, {"kapi2otel.unparsed": True}))
 
     def _record(self, entry: Entry, line: Line) -> None:
-        render, (severity, body, attributes) = self._rendering.record, line
-        if entry.already_sent:
-            return
-        if render is None or severity < self._rendering.least_severity:
-            self._result.counts[_LOGS_NOT_WANTED] += 1
-            return
-        if not self._since <= entry.time <= self._until:
-            self._result.counts[OUTSIDE_THE_WINDOW] += 1
-            return
-        if entry.source is not self._source:
-            self._source = entry.source
-            self._records = self._result.records.setdefault(entry.source, [])
-        audit_id = named_audit_id(line)
-        trace_id = ids.linked_trace_id(audit_id, self._options.id_salt) if audit_id else None
-        record = LogRecord(entry.time, severity, body, attributes, trace_id, entry.source)
-        if len(body) <= limits.BODY_CHARACTERS:
-            self._records.append(render(record))
-            return
-        for part, start in enumerate(range(0, len(body), limits.BODY_CHARACTERS), 1):
-            text = body[start : start + limits.BODY_CHARACTERS]
-            numbered = attributes | {"kapi2otel.part": part}
-            self._records.append(render(record._replace(body=text, attributes=numbered)))
+        if not entry.already_sent:
+            self._add_records(entry, [(entry.time, *line)])
+
+    def _add_records(
+        self, entry: Entry, lines: list[tuple[int, int, str, dict[str, Value]]]
+    ) -> None:
+        _, render, least_severity = self._rendering
+        counts, source = self._result.counts, entry.source
+        records = self._result.records.setdefault(source, [])
+        for time, severity, body, attributes in lines:
+            if render is None or severity < least_severity:
+                counts[_LOGS_NOT_WANTED] += 1
+                continue
+            if not self._since <= time <= self._until:
+                counts[OUTSIDE_THE_WINDOW] += 1
+                continue
+            trace_id = None
+            if "audit" in body or entry.kind == "json":
+                audit_id = named_audit_id(body, attributes)
+                trace_id = audit_id and ids.linked_trace_id(audit_id, self._options.id_salt)
+            record = LogRecord(time, severity, body, attributes, trace_id, source)
+            if len(body) <= limits.BODY_CHARACTERS:
+                records.append(render(record))
+            else:
+                records += map(render, _in_parts(record))
+
+
+def _in_parts(record: LogRecord) -> Iterator[LogRecord]:
+    for part, start in enumerate(range(0, len(record.body), limits.BODY_CHARACTERS), 1):
+        body = record.body[start : start + limits.BODY_CHARACTERS]
+        yield record._replace(body=body, attributes={**record.attributes, "kapi2otel.part": part})

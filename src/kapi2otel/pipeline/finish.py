@@ -65,7 +65,7 @@ def _build(group: Group, plan: Plan) -> Finished | str:
     if root.end - root.start < options.min_duration:
         return "filtered:shorter than --min-duration"
     kinds = [span.attributes["kapi2otel.kind"] for span in trace.spans]
-    incomplete = sum(not part.block.complete for part in (parts.main, *parts.inner) if part)
+    incomplete = [part.block.complete for part in (parts.main, *parts.inner) if part].count(False)
     counts = (1, len(kinds), *map(kinds.count, ("request", "block", "nested", "step")), incomplete)
     assert plan.rendering.trace
     product, is_stream = plan.rendering.trace(trace), "kapi2otel.stream" in root.attributes

@@ -22,8 +22,9 @@ from kapi2otel.read.rows import Layout, read_rows
 from kapi2otel.shapes import FILE_HEADER, KLOG_KINDS
 
 # Framing is slow and searching is quick, so only text with one of these is framed for evidence.
-_ZONE_MARKS = ('"ts"', '\\"ts', "(started", 'time="')
+_ZONE_MARKS = ('"ts', "(started", 'time="')
 _YEAR_MARKS = (*_ZONE_MARKS, "total time", FILE_HEADER, "stageTimestamp")
+_OVERLAP = 4096  # enough to complete a line that is cut between chunks
 _MOST_SAMPLES = 20_000
 
 
@@ -106,16 +107,29 @@ def _sampled(inputs: Iterable[Input], marks: list[str]) -> Iterator[list[Entry]]
     for found in inputs:
         layout = layout_of(found)
         with suppress(Damaged):
-            for index, rows in enumerate(read_rows(decode(found.peek()), layout)):
-                if index and not layout.is_document and not layout.delimiter:
-                    text = "".join([row for _, row in rows if isinstance(row, str)])
-                    if not any(mark in text for mark in marks):
-                        continue
+            texts = decode(found.peek())
+            if not (layout.is_document or layout.delimiter or layout.newest_first):
+                texts = _near_marks(texts, marks)
+            for rows in read_rows(texts, layout):
                 framer = Framer(Source(), lambda notice: None)
                 framer.start_file(found.file, layout)
                 framer.feed(rows)
                 if entries := framer.flush():
                     yield entries
+
+
+def _near_marks(texts: Iterable[str], marks: list[str]) -> Iterator[str]:
+    before, was_given = None, True
+    for text in texts:
+        seam = (before or "")[-20:] + text[:20]
+        if before is None or any(mark in text or mark in seam for mark in marks):
+            yield text if was_given else f"\n{before}{text}"
+            was_given = True
+        else:
+            if was_given:
+                yield text[:_OVERLAP]
+            was_given = False
+        before = text[-_OVERLAP:]
 
 
 def _zone_from_audit(rotated: RotatedSet, audits: list[RotatedSet]) -> int | None:

@@ -109,6 +109,9 @@ class Stream:
             chunks = progress.watch(chunks)
             if progress.earlier:
                 self._resumed[found.file] = (progress.earlier.context, progress.earlier.sent)
+        # A saved position could fall inside a run.
+        if not (layout.is_collapsed or layout.newest_first or found.file in self._resumed):
+            layout = layout._replace(has_runs=layout.newline == "\n")
         damage: list[Damaged] = []
         try:
             for rows in read_rows(self._noting_ends(until_damage(decode(chunks), damage)), layout):
@@ -194,7 +197,6 @@ class Stream:
         self._calendar.date(entries)
         self._add_versions(entries)
         self.time = entries[-1].time
-        counts["entries"] += len(entries)
         return self._without_sent(entries) if self._resumed else entries
 
     def _add_versions(self, entries: list[Entry]) -> None:
@@ -223,6 +225,7 @@ class Stream:
             self._context.counts["filtered:already sent"] += entry.already_sent
             if entry.position >= context:
                 kept.append(entry)
+        self._context.counts["entries"] += len(entries) - len(kept)  # the rest are counted later
         return kept
 
 

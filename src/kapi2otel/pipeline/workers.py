@@ -26,6 +26,7 @@ from kapi2otel.model import Entry
 from kapi2otel.pipeline.digest import Digest, Plan, digest
 from kapi2otel.pipeline.finish import prepare
 from kapi2otel.pipeline.merge import Batch
+from kapi2otel.tuning import collect_less_often
 
 # A worker takes about as long to start as this much log takes to convert.
 _BYTES_THAT_PAY_FOR_A_WORKER = 4 * limits.MIB
@@ -87,6 +88,7 @@ def _interrupts_held_back() -> Iterator[None]:
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_less_often()
     threading.Thread(target=_exit_with_the_parent, daemon=True).start()
 
 

@@ -8,7 +8,7 @@ from kapi2otel import gotext, limits
 from kapi2otel.model import Entry, File, Notice, Notify, Source, Stamp, line_of
 from kapi2otel.read import events, names, prefixes
 from kapi2otel.read.assembly import Assembler, Lane
-from kapi2otel.read.events import TITLE, TOO_LONG, Event, Row, Skipped
+from kapi2otel.read.events import TITLE, TOO_LONG, Event, KlogRun, Row, Skipped
 from kapi2otel.read.rows import Layout
 from kapi2otel.shapes import ANCHOR, START
 from kapi2otel.text import valid_unicode
@@ -45,16 +45,14 @@ class Framer:
         self._file, self._layout = file, layout
 
     def feed(self, rows: list[Row]) -> None:
-        begin, file = self.assembler.begin, self._file
         for position, row in rows:
-            if type(row) is not str:
-                self._record(row, position, self._bare, None, 0)
-            # Nearly every line of a plain log takes this path.
-            elif (start := START.match(row)) and start.lastgroup == "klog":
+            if type(row) is str:
+                self._line(row, START.match(row), position, self._bare, None, 0)
+            elif type(row) is KlogRun:
                 self._is_wrapped = False
-                begin("klog", row.rstrip(), file, position, self._bare, None)
+                self.assembler.begin("klog_run", row.text, self._file, position, self._bare, None)
             else:
-                self._line(row, start, position, self._bare, None, 0)
+                self._record(row, position, self._bare, None, 0)
 
     def unfinished(self) -> list[tuple[File, int]]:
         """Return where the text begins that was fed and has not been released."""

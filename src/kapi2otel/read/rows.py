@@ -11,8 +11,8 @@ from kapi2otel import gotext, limits
 from kapi2otel.model import LINE
 from kapi2otel.read import documents, events, tables
 from kapi2otel.read.compression import Damaged
-from kapi2otel.read.events import BATCH, TOO_LONG, Row
-from kapi2otel.shapes import ISO_TIME, KLOG_CLOCK, KLOG_HEADER
+from kapi2otel.read.events import BATCH, TOO_LONG, KlogRun, Row
+from kapi2otel.shapes import ISO_TIME, KLOG_CLOCK, KLOG_HEADER, KLOG_RUN
 
 
 class Layout(NamedTuple):
@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     delimiter: str = ""  # of a table
     newline: str = "\n"
     is_collapsed: bool = False
+    has_runs: bool = False  # bare klog lines, worth taking several at a time
     is_docker: bool = False  # so a line that lacks its newline is only part of one
     newest_first: bool = False
     ties_are_in_order: bool = False  # in a newest-first file, among rows with the same time
@@ -57,21 +58,18 @@ def _line_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
         if not text:
             yield []
             continue
-        *lines, pending = (pending + text).split(layout.newline)
+        whole, newline, pending = (pending + text).rpartition(layout.newline)
         rows: list[Row] = []
-        if lines:
-            next_line = (position // LINE + 1) * LINE
+        if newline:
+            first, newline, others = whole.partition(layout.newline)
             if not skipping:
-                rows += _pieces(position, lines[0], layout)
-            later = zip(count(next_line, LINE), islice(lines, 1, None))
-            if layout.is_collapsed or max(map(len, lines)) > _SUSPICIOUS:
-                rows += [row for start, line in later for row in _pieces(start, line, layout)]
-            else:
-                rows += later
-            position, skipping = next_line + (len(lines) - 1) * LINE, False
+                rows += _pieces(position, first, layout)
+            position, skipping = (position // LINE + 1) * LINE, False
+            if newline:
+                position = _add_lines(rows, position, others, layout)
         if len(pending) > _SUSPICIOUS and not skipping:
-            *whole, (position, pending) = _restore_breaks(position, pending)
-            rows += whole
+            *restored, (position, pending) = _restore_breaks(position, pending)
+            rows += restored
             if len(pending) > limits.ENTRY_CHARACTERS:
                 rows.append((position, TOO_LONG))
                 skipping = True
@@ -81,6 +79,26 @@ def _line_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
             yield rows
     if pending:
         yield _pieces(position, pending, layout)
+
+
+def _add_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int:
+    """Add whole lines that begin at `position`, and return the position after them."""
+    start = 0
+    for run in KLOG_RUN.finditer(text) if layout.has_runs else ():
+        position = _add_single_lines(rows, position, text[start : run.start()], layout)
+        rows.append((position, KlogRun(run[1][:-1])))
+        position, start = position + run[1].count("\n") * LINE, run.end()
+    return _add_single_lines(rows, position, text[start:], layout)
+
+
+def _add_single_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int:
+    lines = text.split(layout.newline)
+    numbered = zip(count(position, LINE), lines)
+    if layout.is_collapsed or max(map(len, lines)) > _SUSPICIOUS:
+        rows += [row for start, line in numbered for row in _pieces(start, line, layout)]
+    else:
+        rows += numbered
+    return position + len(lines) * LINE
 
 
 def _pieces(position: int, line: str, layout: Layout) -> list[Row]:

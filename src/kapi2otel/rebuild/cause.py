@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from kapi2otel.model import MS, Stretch, Value
 from kapi2otel.rebuild.timing import Node
-from kapi2otel.rebuild.vocabulary import NO_MEANING, PRESUMED_ETCD, TIMINGS, UNKNOWN
+from kapi2otel.rebuild.vocabulary import CAUSES, NO_MEANING, PRESUMED_ETCD, TIMINGS, UNKNOWN
 
+SHARE_KEYS = {cause: f"kapi2otel.time.{cause}_ms" for cause in CAUSES}
 _END = attrgetter("end")
 # A real step overlaps a few; looking no further keeps a block of any size linear.
 _MOST_STRETCHES = 100
@@ -31,16 +32,12 @@ class Blame(NamedTuple):
                 "presumed" if self.is_presumed(cause) else "logged"
             )
         for name, share in shares.items():
-            attributes[f"kapi2otel.time.{name}_ms"] = milliseconds(share)
+            attributes[SHARE_KEYS[name]] = milliseconds(share)
         return attributes
 
 
-class _Claim(NamedTuple):
-    start: int
-    end: int
-    rank: int  # the lowest is the most specific
-    cause: str
-    presumed: bool
+# Start, end, rank (the lowest is the most specific), cause, and whether it is presumed.
+_Claim = tuple[int, int, int, str, bool]
 
 
 def milliseconds(duration: int) -> float:
@@ -50,9 +47,11 @@ def milliseconds(duration: int) -> float:
 def presume_untraced_calls(handler: Node, *, complete: bool, stream: bool) -> None:
     """Decide about the storage calls that print no trace of their own."""
     # Beside a webhook or the cache, or in a stream, such a step was not all etcd.
-    if stream or any(child.meaning.cause in ("webhook", "cache") for child in handler.children):
-        for child in handler.children:
-            if child.kind == "step" and child.meaning.cause == "etcd":
+    for child in handler.children:
+        if child.kind == "step" and child.meaning.presumed and child.meaning.cause == "etcd":
+            if stream or any(
+                c.meaning.cause in ("webhook", "cache") for c in handler.children[:64]
+            ):
                 child.meaning = NO_MEANING
     # A Get that fails returns before the step that would have timed its read.
     if handler.name == "Get" and complete and not stream and not handler.children:
@@ -67,25 +66,25 @@ def blame(root: Node) -> Blame:
     shares: dict[str, int] = {}
     presumed: dict[str, int] = {}
     stretches: list[Stretch] = []
-    running: list[tuple[int, _Claim]] = []
+    running: list[tuple[int, int, str, bool]] = []
     now = root.start
     while claims or running:
-        if not running:
-            now = max(now, claims[-1].start)
-        while claims and claims[-1].start <= now:
-            claim = claims.pop()
-            heapq.heappush(running, (claim.rank, claim))
-        claim = running[0][1]
-        end = min(claim.end, claims[-1].start) if claims else claim.end
+        if not running and claims[-1][0] > now:
+            now = claims[-1][0]
+        while claims and claims[-1][0] <= now:
+            _, until, rank, cause, is_presumed = claims.pop()
+            heapq.heappush(running, (rank, until, cause, is_presumed))
+        _, until, cause, is_presumed = running[0]
+        end = claims[-1][0] if claims and claims[-1][0] < until else until
         if end > now:
-            shares[claim.cause] = shares.get(claim.cause, 0) + end - now
-            if claim.presumed:
-                presumed[claim.cause] = presumed.get(claim.cause, 0) + end - now
-            if stretches and stretches[-1][1:] == (now, claim.cause):
+            shares[cause] = shares.get(cause, 0) + end - now
+            if is_presumed:
+                presumed[cause] = presumed.get(cause, 0) + end - now
+            if stretches and stretches[-1][1:] == (now, cause):
                 now = stretches.pop().start
-            stretches.append(Stretch(now, end, claim.cause))
+            stretches.append(Stretch(now, end, cause))
             now = end
-        if claim.end <= now:
+        if until <= now:
             heapq.heappop(running)
     if unexplained := root.end - root.start - sum(shares.values()):
         shares[UNKNOWN] = unexplained
@@ -97,7 +96,7 @@ def _collect(node: Node, depth: int, claims: list[_Claim]) -> None:
     if meaning.cause != UNKNOWN and node.end > node.start:
         # A handler's step often covers a sibling trace again, so the trace goes first.
         rank = -2 * depth - (node.kind != "step")
-        claims.append(_Claim(node.start, node.end, rank, meaning.cause, meaning.presumed))
+        claims.append((node.start, node.end, rank, meaning.cause, meaning.presumed))
     for child in node.children:
         _collect(child, depth + 1, claims)
 

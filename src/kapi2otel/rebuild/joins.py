@@ -7,6 +7,7 @@ group that has left is never added to. Time here is the log's own, and moves onl
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count, islice
 
 from kapi2otel import limits
@@ -43,6 +44,7 @@ class Joiner:
     def __init__(self) -> None:
         self.now = 0
         self._waiting: dict[Group, None] = {}  # oldest first
+        # By audit id, by ("path", path), and blocks with no audit id by their source.
         self._index: dict[object, dict[Group, None]] = {}
         self._agenda: list[tuple[int, int, Group]] = []
         self._order = count()
@@ -89,7 +91,7 @@ class Joiner:
             self._adopt_inner_blocks(group, handler)
         if key in self._index or ("path", handler.subject) in self._index:
             self._adopt_requests(group, handler)
-        for orphan in self._find(("orphans", _instance(handler.origin.source))):
+        for orphan in self._find(_instance(handler.origin.source)):
             assert orphan.main
             if orphan.main.origin.logged_at < handler.start - SHORT_WAIT:
                 break
@@ -126,7 +128,7 @@ class Joiner:
 
     def _add_inner(self, inner: Piece) -> None:
         if not inner.audit_id:
-            self._hold(Group(inner), SHORT_WAIT, ("orphans", _instance(inner.origin.source)))
+            self._hold(Group(inner), SHORT_WAIT, _instance(inner.origin.source))
             return
         for group in self._find(inner.audit_id):  # storage can outlive a handler that timed out
             if group.main and group.main.role == "handler" and _began_inside(inner, group.main):
@@ -237,8 +239,9 @@ class Joiner:
                 self._hold(handler, 0)
 
 
+@lru_cache(maxsize=1024)
 def _instance(source: Source) -> Source:
-    return source._replace(version="") if source.version else source
+    return source._replace(version="")
 
 
 def _began_inside(inner: Piece, handler: Piece) -> bool:

@@ -146,7 +146,10 @@ def _add_children(
 
         span_id = ids.related_span_id(parent_id, place)
         below: list[Span] = []
-        failure = _add_children(node, node.children, span_id, blame, below)
+        if node.children:
+            failure = _add_children(node, node.children, span_id, blame, below)
+        else:
+            failure = _own_error(node)
         kind: Literal["client", "internal"] = "client" if node.meaning.calls else "internal"
         spans.append(_span(span_id, parent_id, node.name, kind, node, attributes, failure))
         spans += below
@@ -173,7 +176,7 @@ def _span(
     attributes: dict[str, Value],
     error: str | None,
 ) -> Span:
-    if node.fields and max(map(len, node.fields.values())) > SURELY_SHORT // 2:
+    if node.fields and len("".join(node.fields.values())) > SURELY_SHORT:
         attributes = clip_values(attributes)
     if error is not None:
         attributes["error.type"] = "_OTHER"

@@ -3,7 +3,7 @@
 Two things always hold afterwards: no node has a negative length, and each lies inside its parent.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from kapi2otel.model import DAY, HOUR, MS, SECOND, Block, Item
 from kapi2otel.rebuild import vocabulary
@@ -25,7 +25,7 @@ class Node:
     start: int
     end: int
     logged_duration: int
-    children: list["Node"] = field(default_factory=list)
+    children: list["Node"]
     exact: bool = True
 
 
@@ -34,7 +34,9 @@ def place(block: Block, start: int) -> Node:
     name, name_fields = vocabulary.plain_name(block.name)
     fields = name_fields | block.fields if name_fields else block.fields
     meaning = vocabulary.trace_meaning(name, fields)
-    root = Node("block", name, block.name, fields, meaning, start, start + block.total, block.total)
+    root = Node(
+        "block", name, block.name, fields, meaning, start, start + block.total, block.total, []
+    )
     if block.items:
         up_to_1_24 = "verb" not in fields and ("url" in fields or "audit-id" not in fields)
         _Placer(block, root, up_to_1_24).add_children(root, block.items)
@@ -56,15 +58,22 @@ class _Placer:
         for item in items:
             name, fields = vocabulary.plain_name(item.name)
             fields = fields | item.fields if fields else item.fields
+            is_step = item.items is None
+            clock = self._instant(item, reached + item.duration if is_step else reached)
+            if clock < parent.start:
+                clock = parent.start
             if item.items is None:
-                end = reached = max(parent.start, self._instant(item, reached + item.duration))
                 meaning = vocabulary.step_meaning(name, parent.name, self._up_to_1_24)
-                start = max(parent.start, end - max(item.duration, 0))
-                node = Node("step", name, item.name, fields, meaning, start, end, item.duration)
+                start = max(parent.start, clock - item.duration) if item.duration > 0 else clock
+                node = Node(
+                    "step", name, item.name, fields, meaning, start, clock, item.duration, []
+                )
+                reached = clock
             else:
-                start = max(parent.start, self._instant(item, reached))
                 meaning = vocabulary.trace_meaning(name, fields)
-                node = Node("nested", name, item.name, fields, meaning, start, start, item.duration)
+                node = Node(
+                    "nested", name, item.name, fields, meaning, clock, clock, item.duration, []
+                )
                 self.add_children(node, item.items)
             parent.children.append(node)
             if node.end > parent.end:
@@ -77,7 +86,7 @@ class _Placer:
         elapsed = (item.clock - block.wall_start) % DAY
         if self._lost_seconds or elapsed > block.total + SLACK or block.total >= DAY:
             elapsed = self._repair(elapsed, earliest - start)
-        return start + min(elapsed, block.total)
+        return start + (elapsed if elapsed < block.total else block.total)
 
     def _repair(self, elapsed: int, earliest: int) -> int:
         """Find the reading of a clock that falls inside the block, and not before `earliest`."""
@@ -107,9 +116,10 @@ def _end_children(parent: Node) -> None:
             continue
         if not (node.children and node.children[-1].meaning.closes == "last"):
             # Real traces have a few dozen siblings; looking no further keeps this linear.
-            bounds = [_bound(node, later) for later in siblings[index + 1 : index + 65]]
-            end = min([bound for bound in bounds if bound >= node.end - SLACK], default=_NEVER)
-            end = max(node.end, min(end, parent.end))
+            end = parent.end
+            for later in siblings[index + 1 : index + 65]:
+                if node.end - SLACK <= (bound := _bound(node, later)) < end:
+                    end = max(bound, node.end)
             node.exact = bool(node.children) and end - node.end <= SLACK
             node.end = end
         _end_children(node)

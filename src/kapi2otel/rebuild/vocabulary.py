@@ -164,12 +164,13 @@ _VARIABLE_NAMES = [
         (r"(Serializing response) as type (?P<mediaType>.*)", r"\1"),
     ]
 ]
+_FIXED_NAMES = frozenset({*HANDLERS, *TRACES, *STEPS})
 _LONGEST_NAME = 200
 
 
 def plain_name(logged: str) -> tuple[str, dict[str, str]]:
     """Split a name into its fixed part and the fields that it held."""
-    if logged in TRACES or logged in STEPS or logged in HANDLERS:
+    if logged in _FIXED_NAMES:
         return logged, {}
     for pattern, template in _VARIABLE_NAMES:
         if match := pattern.fullmatch(logged):

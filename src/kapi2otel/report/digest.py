@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from kapi2otel.model import MS, Trace
+from kapi2otel.rebuild.cause import SHARE_KEYS
 from kapi2otel.rebuild.vocabulary import NO_MEANING, TRACES
 from kapi2otel.report import finding
 from kapi2otel.report.facts import Slowest, cause_of, facts_of, is_presumed, is_stream
@@ -15,7 +16,6 @@ from kapi2otel.report.timeline import Timeline
 from kapi2otel.text import rfc3339
 
 _ROWS = 50
-_SHARE = "kapi2otel.time."
 
 
 class Digest:
@@ -45,9 +45,8 @@ class Digest:
         self._counts["outside_a_request"] += "http.request.method" not in root.attributes
         self._counts["unpaired"] += _is_unpaired(trace)
         self._requests_by_cause[cause] += 1
-        for key, value in root.attributes.items():
-            if key.startswith(_SHARE):
-                name, share = key[len(_SHARE) : -len("_ms")], round(float(value) * MS)
+        for name, key in SHARE_KEYS.items():
+            if share := round(float(root.attributes.get(key, 0)) * MS):
                 self._time_by_cause[name] += share
                 self._presumed[name] += share if name == cause and is_presumed(root) else 0
         self._operations.add(facts.operation, trace.duration, cause, failed=failed)

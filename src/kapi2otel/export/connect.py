@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import urlsplit
 
 from kapi2otel.export.endpoints import Endpoint
 
@@ -62,7 +61,6 @@ def grpc_setup(endpoint: Endpoint) -> GrpcSetup:
     def read(path: str | None) -> bytes | None:
         return Path(path).read_bytes() if path else None
 
-    url = urlsplit(endpoint.url)
     files = (endpoint.ca_file, endpoint.key_file, endpoint.certificate_file)
     gzip = endpoint.compression == "gzip"
     # gRPC's own backoff grows to two minutes, during which every retry would fail unsent.
@@ -71,8 +69,8 @@ def grpc_setup(endpoint: Endpoint) -> GrpcSetup:
         options += (("grpc.enable_http_proxy", 0),)
     with _without_variables():
         exporter: Any = OTLPSpanExporter(
-            endpoint=f"{url.scheme}://{url.netloc.rpartition('@')[2]}",
-            insecure=url.scheme == "http",
+            endpoint=endpoint.origin,
+            insecure=endpoint.origin.startswith("http:"),
             credentials=grpc.ssl_channel_credentials(*map(read, files)),
             headers=dict(endpoint.headers),
             compression=grpc.Compression.Gzip if gzip else grpc.Compression.NoCompression,

@@ -33,10 +33,14 @@ class Endpoint:
     is_own: bool  # this signal was given an address of its own
 
     @property
+    def origin(self) -> str:
+        url = urlsplit(self.url)
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+
+    @property
     def shown(self) -> str:
         """The address, less the parts that can hold a credential."""
-        url = urlsplit(self.url)
-        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        return self.origin + urlsplit(self.url).path
 
     @property
     def is_loopback(self) -> bool:

@@ -29,6 +29,7 @@ _SPEAKS_HTTP = re.compile(
 _TLS_FAILURE = re.compile(
     r"SSL_ERROR_SSL|CERTIFICATE|TLSV1|peer name|Hostname Verif", re.IGNORECASE
 )
+_DROPPED = re.compile(r"Socket closed|reset by peer|End of TCP stream|Broken pipe", re.IGNORECASE)
 _CONNECT_FAILURE = re.compile(r"failed to connect to all|DNS resolution|errors resolving")
 
 
@@ -62,7 +63,8 @@ def _read_failure(error: Any) -> Reply:
     if code == StatusCode.UNAVAILABLE and _CONNECT_FAILURE.search(details):
         if _TLS_FAILURE.search(details):
             return Reply(Verdict.FATAL, f"TLS failed ({details[-200:]}). {replies.TLS_REMEDY}")
-        return Reply(Verdict.UNREACHABLE, details.rpartition("last error: ")[2])
+        verdict = Verdict.DROPPED if _DROPPED.search(details) else Verdict.UNREACHABLE
+        return Reply(verdict, details.rpartition("last error: ")[2])
     if code in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.OUT_OF_RANGE):
         if retry_after is None and replies.SAYS_TOO_LARGE.search(details):
             return Reply(Verdict.TOO_LARGE, reason)

@@ -71,7 +71,7 @@ def _read_failure(error: requests.RequestException) -> Reply:
         )
     if isinstance(error, requests.Timeout):
         return Reply(Verdict.TRY_AGAIN, "it did not answer in time")
-    return Reply(Verdict.TRY_AGAIN, f"the connection was lost ({detail[:100]})")
+    return Reply(Verdict.DROPPED, f"the connection was lost ({detail[:100]})")
 
 
 def _read_response(response: requests.Response, body: bytes) -> Reply:

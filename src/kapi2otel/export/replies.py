@@ -22,6 +22,7 @@ FORBIDDEN_REMEDY = "Check that the credentials and the tenant may write this sig
 class Verdict(Enum):
     ACCEPTED = auto()  # though perhaps not every item
     UNREACHABLE = auto()
+    DROPPED = auto()  # it took the connection, and gave no answer
     TRY_AGAIN = auto()
     TOO_LARGE = auto()
     INVALID = auto()  # the server judged the data, and would judge it so again

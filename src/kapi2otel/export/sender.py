@@ -17,8 +17,9 @@ from kapi2otel.errors import DeliveryError
 from kapi2otel.export import protobuf
 from kapi2otel.export.batches import Batch, count_of, halves, size_of
 from kapi2otel.export.endpoints import GRPC, Endpoint
-from kapi2otel.export.replies import Reply, Transport, Verdict
+from kapi2otel.export.replies import TLS_REMEDY, Reply, Transport, Verdict
 from kapi2otel.export.resources import SCOPE_NAME, Resources
+from kapi2otel.export.tls import expects_tls
 from kapi2otel.model import Notice, Notify
 from kapi2otel.stop import Stop
 
@@ -26,7 +27,8 @@ from kapi2otel.stop import Stop
 BATCH_BYTES = limits.MIB
 DEFAULT_RETRY_SECONDS = 300.0
 # An endpoint that has never answered is more likely wrong than down.
-_FIRST_CONTACT_SECONDS = 2.0
+_FIRST_CONTACT_SECONDS = {Verdict.UNREACHABLE: 2.0, Verdict.DROPPED: 8.0}
+_WARN_AFTER_SECONDS = 3.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 15.0
 # Kubernetes allows 30 s between SIGTERM and SIGKILL.
 _RETRY_AFTER_STOP_SECONDS = 5.0
@@ -114,8 +116,8 @@ class Sender:
         while True:
             reply = self._transports[signal].attempt(request)
             reply = reply._replace(reason=endpoint.without_secrets(reply.reason)[:600])
-            if reply.verdict != Verdict.UNREACHABLE:
-                self._has_answered.add(signal)
+            if reply.verdict not in (Verdict.UNREACHABLE, Verdict.DROPPED):
+                self._has_answered.add(endpoint.origin)
                 if reply.verdict != Verdict.TRY_AGAIN:
                     return reply
             problem, patience = self._judge(endpoint, reply)
@@ -123,7 +125,7 @@ class Sender:
             elapsed = time.monotonic() - began
             if elapsed >= patience or elapsed + (reply.retry_after or 0) > patience:
                 raise DeliveryError(problem)
-            if not has_warned and elapsed + wait > _FIRST_CONTACT_SECONDS < patience:
+            if not has_warned and elapsed + wait > _WARN_AFTER_SECONDS < patience:
                 self._notify(Notice("note", f"{problem} Still trying."))
                 has_warned = True
             deadline = time.monotonic() + min(wait, patience - elapsed)
@@ -136,15 +138,18 @@ class Sender:
     def _judge(self, endpoint: Endpoint, reply: Reply) -> tuple[str, float]:
         """Describe a passing failure, and say for how many seconds to bear with it."""
         patience = DEFAULT_RETRY_SECONDS if self._retry_for is None else self._retry_for
-        if endpoint.signal in self._has_answered:
+        if endpoint.origin in self._has_answered:
             remedy = "--retry-for sets how long to wait."
             return f"{endpoint.shown} is not taking data: {reply.reason}. {remedy}", patience
-        problem = f"cannot reach {endpoint.shown}: {reply.reason}. {_HOW_TO_START}"
-        is_first_contact = self._retry_for is None and not self._shares_an_answering_host()
-        return problem, _FIRST_CONTACT_SECONDS if is_first_contact else patience
-
-    def _shares_an_answering_host(self) -> bool:
-        return bool(self._has_answered) and not any(e.is_own for e in self._endpoints.values())
+        if reply.verdict == Verdict.UNREACHABLE:
+            problem = f"cannot reach {endpoint.shown}: {reply.reason}. {_HOW_TO_START}"
+        elif expects_tls(endpoint):
+            return f"{endpoint.shown} expects TLS. Write its address with https://.", 0
+        else:
+            problem = f"{endpoint.shown} drops the connection: {reply.reason}. If it uses TLS: {TLS_REMEDY}"
+        return problem, _FIRST_CONTACT_SECONDS[
+            reply.verdict
+        ] if self._retry_for is None else patience
 
     def _settle(self, signal: str, count: int, reply: Reply) -> None:
         address, items = self._endpoints[signal].shown, _ITEMS[signal]

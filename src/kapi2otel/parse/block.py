@@ -19,7 +19,7 @@ _FOLD = "\u2028"
 # A legacy block omits END only if its tail is below the threshold of the usual traces.
 _LEGACY_THRESHOLD = 500 * MS
 _LONGEST = 10 * 365 * 24 * 3600 * 1000 * MS
-_OLDEST_LINE = re.compile(r'\s++(?=(?:"[^"\n]{1,500}" )?\[[\d.]+\S{1,30}\] \[[\d.]+\S{1,30}\] )')
+_OLDEST_LINE = re.compile(r' ((?:"[^"]{1,500}" )?\[[\d.]\S{1,30}\] \[[\d.]\S{1,30}\] )')
 
 
 def grammar_text() -> str:
@@ -43,7 +43,7 @@ def read_block(text: str) -> tuple[Block, list[str]]:
 def _one_line_each(text: str) -> str:
     """Restore line breaks that were collapsed, and fold those inside values."""
     if text.startswith("Trace "):
-        return _OLDEST_LINE.sub("\n", re.sub(r"\s+", " ", text))
+        return _OLDEST_LINE.sub(r"\n\1", " ".join(text.split()))
     # The number is drawn as the block is printed, so no client can put this prefix in a value.
     prefix = text[: text.find(":") + 1]
     if text.count(prefix) == text.count(f"\n{prefix}") + 1 == text.count("\n") + 1:

@@ -43,6 +43,6 @@ class PartsLexer(Lexer):
                 raise LexError(f"no terminal matches at character {position}")
             token = Token()
             token.type, groups = self._terminals[match.lastindex]
-            token.parts = match.group(*groups)  # type: ignore[assignment]
+            token.parts = match.group(*groups)
             position = match.end()
             yield token

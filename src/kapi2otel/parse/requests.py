@@ -16,6 +16,7 @@ _AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit e
 _ACCESS_UP_TO_1_17 = re.compile(
     r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\w+)"
 )
+_BEFORE_BODIES = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object).)*+')
 _OLD_CLIENT = re.compile(r" \[\[?(?P<userAgent>.{0,1100}?)\]? (?P<srcIP>\S{1,60})\]\Z")
 
 
@@ -92,6 +93,14 @@ def read_audit_event(event: Mapping[str, Any]) -> Request | None:
         error=_text(response, "message"),
         attributes={key: value for key, value in attributes.items() if value},
         timings=_durations(_object(event, "annotations"), _LATENCY_ANNOTATION),
+    )
+
+
+def without_bodies(text: str) -> str:
+    """Return as much of a damaged audit event as is sure to be no part of a body."""
+    safe = _BEFORE_BODIES.match(text)
+    return (
+        f"{safe[0] if safe else ''}…[the rest of this audit event may hold a body, and is withheld]"
     )
 
 

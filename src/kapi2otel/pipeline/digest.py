@@ -11,7 +11,7 @@ from kapi2otel.model import Entry, LogRecord, Notice, Source, Value, line_of
 from kapi2otel.parse import calendar
 from kapi2otel.parse.block import read_block
 from kapi2otel.parse.records import Line, named_audit_id, read_klog_run, read_line
-from kapi2otel.parse.requests import read_access_line, read_audit_event
+from kapi2otel.parse.requests import read_access_line, read_audit_event, without_bodies
 from kapi2otel.pipeline.options import Options, Rendering
 from kapi2otel.rebuild import ids
 from kapi2otel.rebuild.pieces import Piece, block_piece, request_piece
@@ -60,6 +60,8 @@ class _Digester:
                 self._klog_lines(entry)
             else:
                 self._other(entry)
+        # An export may put entries with one stamp in any order.
+        result.pieces.sort(key=lambda piece: piece.origin.logged_at)
         result.records = {source: records for source, records in result.records.items() if records}
         result.counts["log_records"] = sum(map(len, result.records.values()))
         times = [entry.time for entry in entries if self._since <= entry.time <= self._until]
@@ -132,9 +134,8 @@ class _Digester:
         event = gotext.json_value(entry.text)
         request = read_audit_event(event) if isinstance(event, dict) else None
         if request is None:
-            # Whatever follows may be the body of a request or a response.
-            safe = entry.text.partition('"requestObject"')[0].partition('"responseObject"')[0]
-            self._unparsed(entry, safe, "this audit event is cut short or changed")
+            reason = "this audit event is cut short, changed, or not in Kubernetes' own form"
+            self._unparsed(entry, without_bodies(entry.text), reason)
             return
         counts["audit_events"] += 1
         if self._rendering.trace is None:

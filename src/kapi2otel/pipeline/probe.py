@@ -45,7 +45,7 @@ def layout_of(found: Input) -> Layout:
     clues = (calendar.find_clue(e, stamps_are_live=evidence.stamps_are_live) for e in entries)
     near = next((clue.wall for clue in clues if clue.wall), evidence.not_after)
     Calendar(evidence._replace(not_after=near), None, None).date(entries)
-    return layouts.with_order(layout, entries, framer)
+    return layouts.complete(layout, entries, framer)
 
 
 def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:

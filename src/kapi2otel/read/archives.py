@@ -17,6 +17,7 @@ from kapi2otel.read.inputs import Input, Spool, read_range
 
 # Given a member's name and first bytes, tells whether it is worth keeping.
 Wanted = Callable[[str, bytes], bool]
+_READ = 32 * 1024
 _SAMPLE = 8 * CHUNK
 _ZIP_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError),
@@ -99,8 +100,7 @@ def _tar_members(
 def _read_tar_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
     file = archive.extractfile(member)
     try:
-        # Small reads, because the one that meets the end of a cut tar returns nothing.
-        while file and (chunk := file.read(8192)):
+        while file and (chunk := file.read(_READ)):
             yield chunk
     except tarfile.TarError:
         return
@@ -136,4 +136,6 @@ class _Stream(io.RawIOBase):
             self._current = io.BytesIO(next(self._chunks, b""))
         except Damaged as damage:
             self.damage = damage
+            # tarfile drops a read that it cannot fill. Zeros fill it, and readers ignore them.
+            self._current = io.BytesIO(bytes(2 * _READ))
         return self._current.read(size)

@@ -18,7 +18,13 @@ _LEGACY_STEP = re.compile(r'(?:Trace\[\d+\]: |"[^"]*" )?\[[\d.]+\S{1,30}\] \[')
 _BEGINS_A_RECORD = re.compile(
     rf"{LEVEL_TAG}|(?:time|level|ts)=|\d{{4}}/\d\d/\d\d \d\d:|{FILE_HEADER}|panic: |fatal error: "
 )
+# What is left of an audit event, or is one in a vendor's form, may hold a body, and so is not text.
+_AUDIT_DEBRIS = re.compile(r'"(?:[rR]e(?:quest|sponse)Object|stageTimestamp|protoPayload)\\*"')
 _SPANS_LINES = (FILE_HEADER, "panic: ", "fatal error: ", "goroutine ", "SIG")
+
+
+def _is_whole(line: str) -> bool:
+    return bool(_WHOLE_BLOCK_LINE.search(line[-60:]) or _LEGACY_STEP.match(line))
 
 
 @dataclass(slots=True, eq=False)
@@ -58,7 +64,7 @@ class Assembler:
         if not lane.has_headers:
             lane.has_headers = kind != "body" and kind != "text"
         self._lanes_in_use.add(lane)
-        lane.last = None if kind == "json" or kind == "audit" else entry
+        lane.last = None if kind == "json" or (kind == "audit" and line[-1] == "}") else entry
         if kind == "klog_block" or kind == "block":
             self._open_block(entry, lane)
         return entry
@@ -83,7 +89,7 @@ class Assembler:
         fragment.text = ""
         if fragment.file == block.file:
             block.position = fragment.position
-        self.bodies_before += 1
+        self.bodies_before += len(lines)
         for line in lines:
             self._extend(block, line)
         if lines[-1].endswith("] END"):
@@ -98,8 +104,10 @@ class Assembler:
         if entry is None or not self._extend(entry, line):
             entry = self.begin("body", line, file, position, lane, stamp)
             self._open_blocks.setdefault(number, {})[lane] = entry
-        elif entry.kind != "body" and line.endswith("] END"):
-            self.bodies_after += 1
+            return
+        if entry.kind != "body":
+            self.bodies_after += position != entry.position
+        if entry.kind != "body" and line.endswith("] END"):
             self._close_block(number, lane)
         else:
             lane.last = entry
@@ -115,15 +123,16 @@ class Assembler:
         """Add a line that has no header."""
         last = lane.last
         if last is None or not self._continues(last, line) or not self._extend(last, line):
-            self.begin("text", line, file, position, lane, stamp)
+            self.begin(
+                "audit" if _AUDIT_DEBRIS.search(line) else "text", line, file, position, lane, stamp
+            )
 
     def is_inside_a_value(self, lane: Lane) -> bool:
         """Tell whether the lane's last line stopped in the middle of a block's field."""
         last = lane.last
         if last is None or last.kind not in ("klog_block", "block", "body"):
             return False
-        line = self._last_line(last)
-        return not (_WHOLE_BLOCK_LINE.search(line[-60:]) or _LEGACY_STEP.match(line))
+        return not _is_whole(self._last_line(last))
 
     def _continues(self, last: Entry, line: str) -> bool:
         if last.kind in ("klog_block", "block", "body"):
@@ -132,8 +141,10 @@ class Assembler:
                 return False
             if "Trace[" not in last.text[:300]:  # the oldest dialect
                 return bool(_LEGACY_STEP.match(line.lstrip()))
-            return not (_WHOLE_BLOCK_LINE.search(previous[-60:]) or _LEGACY_STEP.match(previous))
-        if _BEGINS_A_RECORD.match(line):
+            return not _is_whole(previous) or bool(_WHOLE_BLOCK_LINE.search(line[-60:]))
+        if last.kind == "audit":
+            return not self._last_line(last).endswith("}}")
+        if _BEGINS_A_RECORD.match(line) or _AUDIT_DEBRIS.search(line):
             return False
         has_header = last.kind in KLOG_KINDS or last.header is not None
         return has_header or line[0] in " \t" or last.text.startswith(_SPANS_LINES)

@@ -35,7 +35,7 @@ class Framer:
         self.skipped: Counter[str] = Counter()
         self._lanes: dict[tuple[Lane, Facts], Lane] = {}
         self._cut: dict[Lane, Stamp] = {}  # the lanes that are in the middle of a line
-        self._unlisted = prefixes.UnlistedPrefixes()
+        self.unlisted = prefixes.UnlistedPrefixes()
         self._bare = self._latest = Lane(source)
         self._is_wrapped = False
         self._file = File("", 0)
@@ -43,6 +43,7 @@ class Framer:
 
     def start_file(self, file: File, layout: Layout) -> None:
         self._file, self._layout = file, layout
+        self.unlisted.shapes |= dict.fromkeys(layout.prefix_shapes)
 
     def feed(self, rows: list[Row]) -> None:
         for position, row in rows:
@@ -123,14 +124,19 @@ class Framer:
             return self._keyed(pairs, line, position, lane, stamp, depth, is_envelope=True)
 
         # A line that continues a bare entry is that entry's text, whatever it looks like.
-        continues_bare = depth == 1 and not self._is_wrapped and lane.last is not None
-        if continues_bare and (line[0] == "\t" or not ANCHOR.search(line, 0, 1000)):
+        is_bare = depth == 1 and not self._is_wrapped
+        if is_bare and lane.last and (line[0] == "\t" or not ANCHOR.search(line, 0, 1000)):
             return False
         prefix = prefixes.listed_prefix(line)
         if prefix is None and not (line[0] == "\t" and self._own(lane).last and depth > 1):
-            prefix = self._unlisted.find(line)
+            prefix = self.unlisted.find(line, among_bare_lines=is_bare and lane.has_headers)
         if prefix is None:
             return False
+        if prefix.is_text:
+            self.assembler.add_text(line[: prefix.end].rstrip(), self._file, position, lane, stamp)
+            rest = line[prefix.end :]
+            self._line(rest, START.match(rest), position, lane, stamp, depth - 1)
+            return True
         text = line[prefix.end :].removesuffix("\r")
         if prefix.is_syslog:
             text = text.replace("#012", "\n").replace("#011", "\t")
@@ -146,7 +152,8 @@ class Framer:
         elif not isinstance(record, dict) or not self._keyed(
             record, None, position, lane, stamp, 1
         ):
-            self.assembler.begin("text", events.as_json(record), self._file, position, lane, stamp)
+            lane.last = None
+            self.assembler.add_text(events.as_json(record), self._file, position, lane, stamp)
 
     def _keyed(
         self,
@@ -196,7 +203,8 @@ class Framer:
         self._latest, self._is_wrapped = lane, True
         lines = text.split("\n")
         if event.header and not START.match(text) and lines[0].strip():
-            entry = self.assembler.begin("text", lines.pop(0), self._file, position, lane, stamp)
+            first = lines.pop(0).rstrip()
+            entry = self.assembler.begin("text", first, self._file, position, lane, stamp)
             entry.header = event.header
         for line in lines:
             self._line(line, START.match(line), position, lane, stamp, depth)

@@ -50,8 +50,9 @@ def frame_sample(head: str, layout: Layout) -> tuple[list[Entry], Framer]:
     return framer.flush(), framer
 
 
-def with_order(layout: Layout, dated: list[Entry], framer: Framer) -> Layout:
-    """Add the order, given the sample's entries as they stand in the file."""
+def complete(layout: Layout, dated: list[Entry], framer: Framer) -> Layout:
+    """Add what framing the sample showed: its prefixes, and the order of its entries."""
+    layout = layout._replace(prefix_shapes=tuple(framer.unlisted.shapes))
     times: dict[Source, list[int]] = {}
     for entry in dated:
         if entry.kind != "body" and (entry.kind != "text" or entry.stamp):
@@ -61,5 +62,7 @@ def with_order(layout: Layout, dated: list[Entry], framer: Framer) -> Layout:
     before, after = framer.assembler.bodies_before, framer.assembler.bodies_after
     falls = 3 * sum(step < 0 for step in steps) > 2 * len(steps)
     if falls or (before > after and not steps):
-        return layout._replace(newest_first=True, ties_are_in_order=after > before or not before)
+        is_stamped = any(entry.stamp for entry in dated)
+        in_order = after > before or not (before or is_stamped)
+        return layout._replace(newest_first=True, ties_are_in_order=in_order)
     return layout

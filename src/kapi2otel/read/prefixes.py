@@ -44,6 +44,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _ISO_TIME = re.compile(ISO_TIME)
 _WORD = re.compile(r"(?<![\w.-])[A-Za-z][\w.-]{2,}")
 _POD = re.compile(rf"{_KNOWN_POD}(?<!\.log)(?<!\.txt)")
+_OWN_TEXT = re.compile(r"(?![ \w:.]*\.go:\d+\] $).*\w")  # not just the end of a klog header
 _DIGITS = str.maketrans("123456789", "000000000")
 # How far into a line the log's own text may begin.
 _LONGEST = 600
@@ -56,6 +57,7 @@ class Prefix(NamedTuple):
     facts: tuple[tuple[str, str], ...]
     is_partial: bool = False
     is_syslog: bool = False
+    is_text: bool = False  # no prefix after all, but a line of the log
 
 
 def without_colours(line: str) -> str:
@@ -75,27 +77,35 @@ class UnlistedPrefixes:
     """Finds, and learns, the prefixes of one file that no table explains."""
 
     def __init__(self) -> None:
-        self._shapes: dict[str, None] = {}
+        self.shapes: dict[str, None] = {}
+        self._seen_once: str | None = None
 
-    def find(self, line: str) -> Prefix | None:
+    def find(self, line: str, *, among_bare_lines: bool) -> Prefix | None:
         anchor = ANCHOR.search(line, 0, _LONGEST + 300)
-        if anchor and 0 < anchor.start() <= _LONGEST and not line[anchor.start() - 1].isalpha():
-            end = anchor.start()
-            # A header that follows an opening quote is being quoted by the line around it.
-            if line.count('"', 0, end) % 2 and end > 1 and line[end - 2] not in ",;\t ":
-                return None
-            if len(self._shapes) >= _MOST_SHAPES:
-                self._shapes.clear()
-            self._shapes[line[:end].translate(_DIGITS)] = None
-        else:
+        if anchor is None or not 0 < anchor.start() <= _LONGEST:
             shape = line[:_LONGEST].translate(_DIGITS)
-            known = (len(s) for s in self._shapes if shape.startswith(s) or shape == s.rstrip())
-            if not (end := max(known, default=0)):
-                return None
-        stamp = _ISO_TIME.search(line, 0, end)
-        # What is left of a klog header names a source file, not a process.
-        words = [w for w in _WORD.findall(_ISO_TIME.sub("", line[:end])) if not w.endswith(".go")]
-        facts = [("label", " ".join(words))] if words else []
-        if pod := next(filter(_POD.fullmatch, words), None):
-            facts = [("pod", pod)]
-        return Prefix(end, stamp[0] if stamp else None, tuple(facts))
+            known = (len(s) for s in self.shapes if shape.startswith(s) or shape == s.rstrip())
+            return _described(line[:end]) if (end := max(known, default=0)) else None
+        text = line[: anchor.start()]
+        is_quoted = text.count('"') % 2 and text[-2:-1] not in ("", ",", ";", "\t", " ")
+        if is_quoted or (text[-1].isalpha() and anchor[0][0] == "T"):
+            return None
+        if (shape := text.translate(_DIGITS)) not in self.shapes:
+            # Words in front of one line only are the end of another, whose line break was lost.
+            if among_bare_lines and shape != self._seen_once and _OWN_TEXT.match(text):
+                self._seen_once = shape
+                return Prefix(len(text), None, (), is_text=True)
+            if len(self.shapes) >= _MOST_SHAPES:
+                self.shapes.clear()
+            self.shapes[shape] = None
+        return _described(text)
+
+
+def _described(text: str) -> Prefix:
+    stamp = _ISO_TIME.search(text)
+    # What is left of a klog header names a source file, not a process.
+    words = [word for word in _WORD.findall(_ISO_TIME.sub("", text)) if not word.endswith(".go")]
+    facts = [("label", " ".join(words))] if words else []
+    if pod := next(filter(_POD.fullmatch, words), None):
+        facts = [("pod", pod)]
+    return Prefix(len(text), stamp[0] if stamp else None, tuple(facts))

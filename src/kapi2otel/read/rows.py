@@ -4,7 +4,7 @@ import pickle
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from typing import Any, NamedTuple
 
 from kapi2otel import gotext, limits
@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     newline: str = "\n"
     is_collapsed: bool = False
     has_runs: bool = False  # bare klog lines, worth taking several at a time
+    prefix_shapes: tuple[str, ...] = ()  # of prefixes that no table explains
     is_docker: bool = False  # so a line that lacks its newline is only part of one
     newest_first: bool = False
     ties_are_in_order: bool = False  # in a newest-first file, among rows with the same time
@@ -30,12 +31,17 @@ class Layout(NamedTuple):
 
 _LONGEST_TIE = 100_000
 
-# Where an entry began before its line break became a space.
-_LOST_BREAK = re.compile(
-    rf" (?:(?={ISO_TIME} std(?:out|err) [FP] )|(?<=s\] END )"
-    rf'|(?={KLOG_HEADER}|\{{"level":"\w+","ts":|\{{"ts":)(?<!std(?:out|err) [FP] )(?<!\dZ ))',
-    re.ASCII,
-)
+_AFTER_LEVEL = KLOG_HEADER.removeprefix("[IWEF]")
+# Where an entry begins in a line that has lost its breaks, each with a quick sign of its presence.
+_BEGINNINGS = [
+    (sign, re.compile(pattern, re.ASCII))
+    for sign, pattern in (
+        ("] ", rf'[IWEF](?<!std(?:out|err) [FP] .)(?<!\dZ .)(?<!".)(?<!\\n.){_AFTER_LEVEL}'),
+        ('"ts":', r'\{(?<= .)(?<!std(?:out|err) [FP] .)(?<!\dZ .)"(?:level":"\w+","ts|ts)":'),
+        (" std", rf"(?<= ){ISO_TIME} std(?:out|err) [FP] "),
+    )
+]
+_BLOCK_END = re.compile(r"s\] END ")
 # Any line this long is searched for lost breaks, even in a file that began with whole lines.
 _SUSPICIOUS = 8_192
 _TIME = re.compile(rf"{ISO_TIME}|{KLOG_CLOCK}", re.ASCII)
@@ -112,9 +118,12 @@ def _restore_breaks(position: int, line: str) -> list[Row]:
     # A header inside an envelope or an audit event is part of a string, not a new entry.
     if line.startswith(('{"', 'time="')) and not line.startswith(('{"level":', '{"ts":')):
         return [(position, line)]
-    starts = [0, *(found.end() for found in _LOST_BREAK.finditer(line))]
-    ends = [*(start - 1 for start in starts[1:]), len(line)]
-    return [(position + start, line[start:end]) for start, end in zip(starts, ends, strict=True)]
+    cuts = {0, len(line), *(end.end() for end in _BLOCK_END.finditer(line))}
+    for sign, beginning in _BEGINNINGS:
+        if sign in line:
+            cuts.update(found.start() for found in beginning.finditer(line))
+    pieces = [(position + start, line[start:end]) for start, end in pairwise(sorted(cuts))]
+    return pieces or [(position, line)]
 
 
 def _document_rows(texts: Iterable[str]) -> Iterator[list[Row]]:

@@ -45,7 +45,7 @@ def milliseconds(duration: int) -> float:
 
 
 def presume_untraced_calls(handler: Node, *, complete: bool, stream: bool) -> None:
-    """Decide about the storage calls that print no trace of their own."""
+    """Decide about the storage calls whose time the log does not give."""
     # Beside a webhook or the cache, or in a stream, such a step was not all etcd.
     for child in handler.children:
         if child.kind == "step" and child.meaning.presumed and child.meaning.cause == "etcd":
@@ -53,6 +53,11 @@ def presume_untraced_calls(handler: Node, *, complete: bool, stream: bool) -> No
                 c.meaning.cause in ("webhook", "cache") for c in handler.children[:64]
             ):
                 child.meaning = NO_MEANING
+    # From 1.32, up to 5 s of writing the response can hide behind a list's upper bound.
+    if handler.name == "List" and handler.children and "api-version" in handler.fields:
+        last = handler.children[-1]
+        if not last.exact and last.meaning.cause == "etcd":
+            last.meaning = last.meaning._replace(presumed=True)
     # A Get that fails returns before the step that would have timed its read.
     if handler.name == "Get" and complete and not stream and not handler.children:
         handler.meaning = PRESUMED_ETCD

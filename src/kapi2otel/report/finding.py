@@ -102,8 +102,8 @@ def caveats(report: Report) -> list[str]:
         "The log holds only requests past the server's threshold (500 ms for most), so these are "
         "not the server's percentiles.": True,
         WHY_NO_BLOCKS: not counts["requests"],
-        f"{duration(presumed)} of the etcd time is presumed: some reads and deletes print no trace "
-        "of their storage call.": presumed,
+        f"{duration(presumed)} of the etcd time is presumed: the log does not time some reads and "
+        "deletes by themselves.": presumed,
         "Blocks carry no status code, so more requests may have failed than are shown. Add the "
         "audit log to see them.": counts["with_status"]
         < counts["requests"] - counts["outside_a_request"],

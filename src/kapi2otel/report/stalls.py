@@ -13,7 +13,7 @@ from kapi2otel.report.ranking import count_capped, in_ms
 from kapi2otel.text import rfc3339
 
 # Briefer waits are ordinary, and would chain unrelated stalls together.
-_SHORTEST = 100 * MS
+_SHORTEST = 200 * MS
 # Requests come nearly in order of time, so only this many recent intervals can still grow.
 _MOST_OPEN = 2_000
 _MOST_KEPT = 500

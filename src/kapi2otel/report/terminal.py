@@ -76,7 +76,7 @@ def draw_waterfalls(console: Console, waterfalls: list[Waterfall]) -> None:
         console.print("≤ ░  the log gives only an upper bound for this span's end", style="dim")
     if any(row.presumed for row in rows):
         console.print(
-            "?    the cause is presumed: the call prints no trace of its own", style="dim"
+            "?    the cause is presumed: the log does not time this call by itself", style="dim"
         )
 
 

@@ -1,0 +1,69 @@
+# Sends an archive that has one directory for each node, holding that node's logs and audit logs.
+# Set the image, the endpoint, the two claims and `completions`: see docs/delivery.md.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: kapi2otel
+  labels:
+    app.kubernetes.io/name: kapi2otel
+spec:
+  completionMode: Indexed
+  completions: 3  # the number of directories
+  parallelism: 3
+  backoffLimitPerIndex: 6
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
+      # 2 is wrong usage, and 3 is a run that finished with damaged input or rejected items.
+      - action: FailIndex
+        onExitCodes: {containerName: kapi2otel, operator: In, values: [2, 3]}
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: kapi2otel
+          image: kapi2otel:0.1.0
+          command: [/bin/sh, -c]
+          args:
+            - |
+              index=0
+              for folder in /archive/*/; do
+                node=`basename "$folder"`
+                [ "$node" = lost+found ] && continue
+                if [ "$index" = "$JOB_COMPLETION_INDEX" ]; then
+                  exec /opt/kapi2otel/bin/kapi2otel send "$folder" --state "/state/$node.json" \
+                    --resource-attribute "service.instance.id=$node"
+                fi
+                index=`expr "$index" + 1`
+              done
+              echo "The archive has only $index directories; lower completions." >&2
+              exit 2
+          env:
+            - name: OTEL_EXPORTER_OTLP_ENDPOINT
+              value: http://otel-collector.observability:4318
+          resources:
+            requests: {cpu: "1", memory: 192Mi}
+            limits: {cpu: "1", memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: archive, mountPath: /archive, readOnly: true}
+            - {name: state, mountPath: /state}
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - name: archive
+          persistentVolumeClaim: {claimName: apiserver-logs, readOnly: true}
+        - name: state  # ReadWriteMany, since a retried index may run on another node
+          persistentVolumeClaim: {claimName: kapi2otel-state}
+        - name: scratch
+          emptyDir: {}

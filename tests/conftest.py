@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.receivers import GrpcReceiver, HttpReceiver
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    """No setting of the developer's may redirect a test, or change its output."""
+    for name in list(os.environ):
+        if name.startswith("OTEL_") or name in ("FORCE_COLOR", "COLUMNS"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def http():
+    with HttpReceiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture(params=[HttpReceiver, GrpcReceiver], ids=["http", "grpc"])
+def receiver(request):
+    with request.param() as receiver:
+        yield receiver

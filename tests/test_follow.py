@@ -1,0 +1,168 @@
+import gzip
+import random
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+from support import logs
+from support.common import COMMAND, convert, record_keys, running, span_ids, wait_until, write
+from support.receivers import Answer
+
+
+@contextmanager
+def following(receiver, *arguments, **options):
+    with running([*COMMAND, "send", "--follow", *arguments, *receiver.flags], **options) as process:
+        yield process
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def has(receiver, text):
+    return any(record["body"]["stringValue"] == text for record in receiver.records)
+
+
+def test_a_request_goes_out_though_the_pipe_falls_quiet(receiver):
+    with running([*COMMAND, "send", *receiver.flags], stdin=subprocess.PIPE) as process:
+        for number in (1, 2):
+            text = logs.get(number, logs.after(number)) + logs.klog(
+                logs.after(number + 1), f"line {number}"
+            )
+            process.stdin.write(text.encode())
+            process.stdin.flush()
+            wait_until(lambda n=number: (len(receiver.spans), len(receiver.records)) == (2 * n, n))
+        process.stdin.close()
+        assert process.wait(60) == 0
+
+
+def test_half_a_line_and_a_block_in_two_files(http, tmp_path):
+    log, block = write(tmp_path / "in", logs.klog(logs.START, "first")), logs.get(1, logs.START)
+    header, *body = block.splitlines(True)
+    with following(http, log):
+        append(log, header[:90])
+        wait_until(lambda: has(http, "first"))
+        append(log, header[90:])
+        time.sleep(1.5)  # longer than any wait for an entry that is whole
+        log.rename(f"{log}.1")
+        append(log, "".join(body))
+        wait_until(lambda: http.spans)
+    assert [span["name"] for span in http.spans] == ["Get pods", "About to write a response"]
+    assert len(http.records) == 1
+
+
+def test_a_restarted_containers_new_log_and_a_new_pod_are_found(http, tmp_path):
+    pattern = tmp_path / "kube-system_kube-apiserver-*" / "kube-apiserver"
+    names = [
+        "cp_0a/kube-apiserver/0.log",
+        "cp_0a/kube-apiserver/1.log",
+        "cp_0b/kube-apiserver/0.log",
+    ]
+    with following(http, pattern):
+        for number, name in enumerate(names):
+            write(
+                tmp_path,
+                "2024-03-04T10:00:00Z stderr F " + logs.klog(logs.START, name),
+                f"kube-system_kube-apiserver-{name}",
+            )
+            wait_until(lambda number=number: len(http.records) == number + 1)
+    assert {record["resource"]["k8s.pod.name"] for record in http.records} == {"kube-apiserver-cp"}
+
+
+def test_a_live_audit_log_is_joined(http, tmp_path):
+    log = write(tmp_path, logs.klog(logs.START, "first"))
+    audit = write(tmp_path, logs.audit_event(0, logs.START, 1), "audit.log")
+    with following(http, log, audit):
+        wait_until(lambda: http.records)
+        append(log, logs.get(1, logs.after(5)))
+        append(audit, logs.audit_event(1, logs.after(5), 601))
+        wait_until(lambda: http.spans)
+    assert span_ids(http.spans) == span_ids(convert(tmp_path, log, audit)[0])
+
+
+def test_sigterm_sends_what_waits_and_saves(http, tmp_path):
+    orphan = logs.joined_request(1, logs.START)[0]
+    log = write(tmp_path, orphan + logs.klog(logs.after(1), "first"))
+    flags = ["--state", tmp_path / "state.json"]
+    with following(http, log, *flags):
+        wait_until(lambda: has(http, "first"))
+        assert not http.spans
+    with following(http, log, *flags):
+        append(log, logs.klog(logs.after(2), "second"))
+        wait_until(lambda: has(http, "second"))
+    assert (len(http.spans), len(http.records)) == (1, 2)
+
+
+class Writer:
+    """Appends and rotates as the usual tools do, and remembers all that it wrote."""
+
+    def __init__(self, path, rng):
+        self.path, self.rng, self.written, self.requests = path, rng, "", 0
+
+    def append(self):
+        text = "".join(logs.busy_log(2, self.requests))
+        self.requests += 2
+        self.written += text
+        cut = self.rng.randrange(len(text))
+        append(self.path, text[:cut])
+        time.sleep(self.rng.choice([0, 0, 0.05]))
+        append(self.path, text[cut:])
+
+    def _next_name(self):
+        for old in sorted(
+            self.path.parent.glob("*.log.*"), key=lambda p: -int(p.name.split(".")[2])
+        ):
+            parts = old.name.split(".")
+            old.rename(old.with_name(".".join([*parts[:2], str(int(parts[2]) + 1), *parts[3:]])))
+        return f"{self.path}.1"
+
+    def rename(self):
+        self.path.rename(self._next_name())
+        self.path.touch()
+
+    def copytruncate(self):
+        shutil.copy(self.path, self._next_name())
+        self.path.write_text("")
+
+    def compress(self):
+        for old in self.path.parent.glob("*.log.*[0-9]"):
+            write(old.parent, gzip.compress(old.read_bytes()), f"{old.name}.gz")
+            old.unlink()  # its inode is now free for the next file
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nothing_readable_is_lost_through_rotations_outages_and_crashes(seed, http, tmp_path):
+    rng = random.Random(seed)
+    writer = Writer(write(tmp_path / "in", "", "a.log"), rng)
+    arguments = [writer.path.parent, "--state", tmp_path / "state.json"]
+
+    def outage():
+        http.answer = lambda call: Answer("unavailable")
+
+    def recovery():
+        http.answer = lambda call: Answer()
+
+    actions = [writer.rename, writer.copytruncate, writer.compress, outage, recovery, recovery]
+    for _ in range(3):
+        with running([*COMMAND, "send", "--follow", *arguments, *http.flags]):
+            for _ in range(14):
+                writer.append()
+                rng.choice(actions)()
+                time.sleep(rng.choice([0, 0.05, 0.3]))
+    recovery()
+    spans, records = convert(tmp_path, input=writer.written)
+    with following(http, *arguments):
+        wait_until(
+            lambda: (
+                {ids[:2] for ids in span_ids(spans)} <= {ids[:2] for ids in span_ids(http.spans)}
+            )
+        )
+        wait_until(lambda: record_keys(records) <= record_keys(http.records))
+        append(writer.path, logs.klog(logs.after(999), "still following"))
+        wait_until(lambda: has(http, "still following"))

@@ -1,0 +1,60 @@
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from support.browser import chromium_page
+from support.common import capture, read, run
+from support.jaeger import jaeger
+
+LOG, YEAR = capture("1.29.4-text-v3"), 2025
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    with jaeger() as server:
+        stderr = run("send", LOG, "--year", YEAR, *server.flags).stderr
+        server.wait_for_what_was_sent()
+        yield server, re.findall(rf"{server.ui_url}\S+", stderr)
+
+
+def test_every_old_trace_is_found_by_its_real_time_and_is_right(loaded):
+    server, (search_link, *_) = loaded
+    query = dict(parse_qsl(urlsplit(search_link).query))
+    spans = [span for trace in server.search(**query) for span in trace["spans"]]
+    found = {
+        span["spanID"].zfill(16): (
+            next((parent["spanID"].zfill(16) for parent in span["references"]), None),
+            span["operationName"],
+            span["startTime"],
+            span["duration"],
+        )
+        for span in spans
+    }
+    assert found == {
+        span.span_id: (
+            span.parent_id,
+            span.name,
+            span.start // 1000,
+            (span.end - span.start) // 1000,
+        )
+        for span in read(LOG, year=YEAR).spans()
+    }
+    assert not [span["warnings"] for span in spans if span["warnings"]]
+    assert not server.search(service="kube-apiserver")  # the default range is recent
+
+    audit_id = "d80d00fd-c875-4f44-8384-a67f091d5f2a"
+    (trace,) = server.search(**query, tag=f"audit-id:{audit_id}")
+    assert trace["traceID"] == audit_id.replace("-", "")
+
+
+def test_the_printed_links_lead_to_the_waterfall(loaded):
+    _, (search_link, slowest_link, *_) = loaded
+    traces = read(LOG, year=YEAR).traces
+    slowest = max(traces, key=lambda trace: trace.duration)
+    with chromium_page() as page:
+        page.goto(search_link)
+        page.get_by_text(f"{len(traces)} Traces").wait_for()
+        page.goto(slowest_link)
+        page.wait_for_selector(".SpanBar--bar")
+        names = page.locator(".endpoint-name").all_inner_texts()
+    assert sorted(names) == sorted(span.name for span in slowest.spans)

@@ -1,0 +1,138 @@
+import json
+import os
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from support import logs
+from support.common import MS, at, convert, read, run, write
+
+BERLIN = ZoneInfo("Europe/Berlin")
+
+
+def line(time):
+    return logs.klog(datetime.fromisoformat(time), "x")
+
+
+def times(result):
+    return [record.time for record in result.records]
+
+
+def test_new_year_inside_a_block(tmp_path):
+    text = (
+        line("2023-12-31T23:59:58")
+        + logs.get(1, datetime(2023, 12, 31, 23, 59, 59, 500_000), 1000)
+        + line("2024-01-01T00:00:01")
+    )
+    result = read(write(tmp_path, text))
+    assert times(result) == [at("2023-12-31T23:59:58"), at("2024-01-01T00:00:01")]
+    assert result.spans("step")[0].end == at("2024-01-01T00:00:00.5")
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_the_year_of_the_first_lines_comes_from_a_distant_block(piped, tmp_path):
+    text = (
+        line("2019-12-30T08:00") * 20_000
+        + line("2020-02-29T08:00")
+        + logs.get(1, datetime(2020, 7, 4))
+    )
+    _, records = (
+        convert(tmp_path, input=text) if piped else convert(tmp_path, write(tmp_path, text))
+    )
+    assert [int(records[i]["timeUnixNano"]) for i in (0, -1)] == [
+        at("2019-12-30T08:00"),
+        at("2020-02-29T08:00"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("logged", "modified"), [("2021-12-30", "2022-01-02"), ("2020-02-29", "2023-06-01")]
+)
+def test_without_evidence_the_year_is_the_last_before_the_files_date(logged, modified, tmp_path):
+    path = write(tmp_path, line(logged))
+    os.utime(path, ns=(at(modified), at(modified)))
+    assert times(read(path)) == [at(logged)]
+    stderr = run("convert", path).stderr
+    assert f"assumed {logged[:4]}" in stderr and "assumed UTC" in stderr
+
+
+def test_flags_beat_the_evidence(tmp_path):
+    path = write(tmp_path, line("2024-12-31T23:00") + logs.get(1, datetime(2025, 1, 1, 1)))
+    result = read(path, year=2010, timezone=BERLIN)
+    assert (times(result), result.traces[0].root.start) == (
+        [at("2010-12-31T22:00")],
+        at("2011-01-01T00:00"),
+    )
+
+
+def test_the_machines_zone_never_matters(tmp_path):
+    path = write(tmp_path, "".join(logs.busy_log(2)))
+    assert convert(tmp_path, path, env={"TZ": "Asia/Kathmandu"}) == convert(
+        tmp_path, path, env={"TZ": "UTC"}
+    )
+
+
+@pytest.mark.parametrize("evidence", ["flag", "envelope"])
+@pytest.mark.parametrize(
+    ("start", "end", "instant"),
+    [
+        ("2024-10-27T02:59:59", "2024-10-27T02:00:01", "2024-10-27T00:59:59"),
+        ("2024-03-31T01:59:59", "2024-03-31T03:00:01", "2024-03-31T00:59:59"),
+    ],
+)
+def test_the_clocks_change_inside_a_block(start, end, instant, evidence, tmp_path):
+    start, end, began = map(datetime.fromisoformat, (start, end, instant))
+    step = f'---"About to write a response" 1500ms ({logs.clock(end)})'
+    block = logs.block("Get", logs.handler_fields(1), start, 2000, [step], end=end)
+    entries = [
+        (0, logs.klog(start, "before")),
+        (2, block),
+        (62, logs.klog(logs.after(60, end), "after")),
+    ]
+    text = "".join(
+        f"{logs.after(seconds, began).isoformat()}Z stderr F {row}"
+        if evidence == "envelope"
+        else row
+        for seconds, entry in entries
+        for row in entry.splitlines(True)
+    )
+    result = read(write(tmp_path, text), timezone=BERLIN if evidence == "flag" else None)
+    offsets = [time - at(instant) for span in result.spans() for time in (span.start, span.end)]
+    assert offsets == [0, 2000 * MS, 500 * MS, 2000 * MS]
+    assert times(result) == [at(instant), at(instant) + 62_000 * MS]
+
+
+def test_a_process_in_another_zone_than_its_envelope(tmp_path):
+    rows = logs.get(1, datetime(2024, 3, 4, 15, 45)).splitlines(True)
+    text = "".join(f"2024-03-04T06:00:00.7-04:00 stderr F {row}" for row in rows)
+    assert read(write(tmp_path, text)).traces[0].root.start == at("2024-03-04T10:00")
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        '{"level":"warn","ts":"2024-03-04T10:00:05.000+0900","logger":"etcd-client","msg":"retrying"}',
+        'time="2024-03-04T10:00:05+09:00" level=info msg="hello"',
+        json.dumps(
+            {
+                "ts": at("2024-03-04T01:00:05.6") / MS,
+                "msg": logs.get(2, logs.after(5)).partition("] ")[2],
+                "v": 0,
+            }
+        ),
+    ],
+)
+def test_a_distant_line_gives_the_zone(evidence, tmp_path):
+    text = logs.get(1, logs.START) + line("2024-03-04T10:00:01") * 20_000 + evidence + "\n"
+    assert read(write(tmp_path, text)).traces[0].root.start == at("2024-03-04T01:00")
+
+
+def test_the_audit_log_gives_the_zone(tmp_path):
+    audit = write(tmp_path, logs.audit_event(1, logs.after(-5.5 * 3600), 601), "audit.log")
+    (trace,) = read(write(tmp_path, logs.get(1, logs.START)), audit).traces
+    assert [span.start for span in trace.spans] == [at("2024-03-04T04:30")] * 3
+
+
+def test_a_step_of_a_block_that_lasts_for_days(tmp_path):
+    (trace,) = read(write(tmp_path, logs.get(1, logs.START, 200_000_000))).traces
+    assert trace.spans[1].end - trace.spans[1].start == 200_000_000 * MS

@@ -41,7 +41,7 @@ class Log(NamedTuple):
 
 
 def measure(command):
-    # A child's peak starts from that of the process that forked it, so a small one does the forking.
+    # A child's peak starts from that of its parent, so a small process is put between.
     began = time.perf_counter()
     result = subprocess.run(
         [sys.executable, "-S", HERE / "usage.py", *command], capture_output=True, text=True

@@ -58,7 +58,7 @@ def test_what_is_no_log_is_passed_over_and_counted(packing, tmp_path):
 
 
 def test_klogs_copies_by_severity_and_links_are_read_once(tmp_path):
-    header = "Log file created at: 2021/03/04 09:00:00\nRunning on machine: cp-1\nBinary: Built with gc\n"
+    header = "Log file created at: 2021/03/04 09:00:00\nRunning on machine: cp-1\nBinary: Built\n"
     warning = logs.klog(logs.START, "careful", "W")
     info = write(tmp_path, header + warning, "kube-apiserver.cp-1.root.log.INFO.20210304-090000.1")
     write(tmp_path, header + warning, "kube-apiserver.cp-1.root.log.WARNING.20210304-100000.1")

@@ -245,7 +245,7 @@ def test_an_audit_log_alone(tmp_path):
     assert [
         (span.attributes["kapi2otel.cause"], span.attributes["kapi2otel.time.unknown_ms"])
         for span in result.spans()
-    ] == [("etcd", 300), ("unknown", 500)]
+    ] == [("unknown", 500), ("etcd", 300)]
     assert not result.records
 
 
@@ -266,7 +266,8 @@ def test_bodies_never_leave_an_audit_log(tmp_path):
 
 
 def test_a_structured_lines_pairs_are_typed(tmp_path):
-    text = '"Sync failed" err="no \\"route\\"" tries=3 ratio=0.5 ref={"name":"a b"} old={Name:a b} detail=<\n\tone\n\ttwo\n > done=false'
+    text = '"Sync failed" err="no \\"route\\"" tries=3 ratio=0.5 ref={"name":"a b"} '
+    text += "old={Name:a b} detail=<\n\tone\n\ttwo\n > done=false"
     (record,) = of(tmp_path, logs.klog(START, text, "E", "demo.go:42")).records
     assert (record.severity, record.body) == (17, text)
     assert record.attributes == {

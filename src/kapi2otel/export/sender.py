@@ -146,7 +146,8 @@ class Sender:
         elif expects_tls(endpoint):
             return f"{endpoint.shown} expects TLS. Write its address with https://.", 0
         else:
-            problem = f"{endpoint.shown} drops the connection: {reply.reason}. If it uses TLS: {TLS_REMEDY}"
+            problem = f"{endpoint.shown} drops the connection: {reply.reason}. Is it TLS? "
+            problem += TLS_REMEDY
         return problem, _FIRST_CONTACT_SECONDS[
             reply.verdict
         ] if self._retry_for is None else patience

@@ -8,7 +8,7 @@ from kapi2otel.export.endpoints import Endpoint
 
 
 def expects_tls(endpoint: Endpoint) -> bool:
-    """Tell whether an endpoint that was given as http:// answers a TLS handshake. No data is sent."""
+    """Tell whether an endpoint that was given as http:// answers a TLS handshake."""
     url = urlsplit(endpoint.url)
     if url.scheme != "http":
         return False

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 
-from kapi2otel.model import Entry, File, Source
+from kapi2otel.model import MS, Entry, File, Source
 from kapi2otel.read import documents, tables
 from kapi2otel.read.compression import CHUNK, Damaged
 from kapi2otel.read.decoding import decode
@@ -53,12 +53,18 @@ def frame_sample(head: str, layout: Layout) -> tuple[list[Entry], Framer]:
 def complete(layout: Layout, dated: list[Entry], framer: Framer) -> Layout:
     """Add what framing the sample showed: its prefixes, and the order of its entries."""
     layout = layout._replace(prefix_shapes=tuple(framer.unlisted.shapes))
-    times: dict[Source, list[int]] = {}
+    by_source: dict[Source, list[Entry]] = {}
     for entry in dated:
         if entry.kind != "body" and (entry.kind != "text" or entry.stamp):
-            times.setdefault(entry.source, []).append(entry.time)
-    # Threads of one process can write a few microseconds out of order.
-    steps = [b - a for lane in times.values() for a, b in pairwise(lane) if abs(b - a) > 1_000_000]
+            by_source.setdefault(entry.source, []).append(entry)
+    steps = [
+        later.time - earlier.time
+        for entries in by_source.values()
+        for earlier, later in pairwise(entries)
+        # Threads write a little out of order, and an export may leave ties in any.
+        if abs(later.time - earlier.time) > MS
+        and not (later.stamp and later.stamp == earlier.stamp)
+    ]
     before, after = framer.assembler.bodies_before, framer.assembler.bodies_after
     falls = 3 * sum(step < 0 for step in steps) > 2 * len(steps)
     if falls or (before > after and not steps):

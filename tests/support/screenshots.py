@@ -1,0 +1,25 @@
+"""Makes the README's pictures, from the example and a real Jaeger: `make screenshots`."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from support.browser import chromium_page
+from support.common import ROOT, run
+from support.jaeger import jaeger
+
+IMAGES = ROOT / "docs" / "images"
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chromium_page(1100, 900) as page:
+        report = Path(folder, "report.html")
+        run("report", "examples", "--html", report, cwd=ROOT)
+        page.goto(report.as_uri())
+        page.screenshot(path=IMAGES / "report.png")
+        with jaeger() as server:
+            stderr = run("send", "examples", *server.flags, cwd=ROOT).stderr
+            server.wait_for_what_was_sent()
+            page.set_viewport_size({"width": 1400, "height": 560})
+            page.goto(re.findall(rf"{server.ui_url}/trace/\w+", stderr)[1])
+            page.wait_for_selector(".SpanBar--bar")
+            page.screenshot(path=IMAGES / "jaeger.png")

@@ -1,0 +1,34 @@
+import re
+
+import pytest
+from support.common import CAPTURES, ROOT, capture, read
+from support.reference import PAGES, refreshed
+
+from kapi2otel.cli import kapi2otel
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_output_is_current_and_links_lead_somewhere(page):
+    assert page.read_text() == refreshed(page), "run `make docs`"
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists()
+
+
+def test_every_command_and_attribute_is_documented():
+    commands, spans = ((ROOT / "docs" / name).read_text() for name in ("commands.md", "spans.md"))
+    assert all(f"Usage: kapi2otel {name} " in commands for name in kapi2otel.commands)
+    results = [read(capture(name), capture(name, "audit.log")) for name in CAPTURES]
+    keys = {key for result in results for span in result.spans() for key in span.attributes}
+    ours = {re.sub(r"time\.\w+_ms", "time.CAUSE_ms", key) for key in keys if "." in key}
+    assert {key for key in ours if f"`{key}`" not in spans} == set()
+
+
+def test_the_python_examples_run(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    exec(
+        "\n".join(
+            re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+        ),
+        {},
+    )
+    assert '"name": "Get configmaps"' in capsys.readouterr().out

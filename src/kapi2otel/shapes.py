@@ -23,14 +23,16 @@ START = re.compile(
 )
 KLOG_KINDS = frozenset({"klog", "klog_run", "klog_block", "access"})
 
-# Most of a log is ordinary one-line entries. Two or more in a row, within one minute, travel as a
-# single entry of the kind "klog_run" until they are made into records.
-_ORDINARY_REST = (
-    rf":[0-5]\d\.\d{{6}} +\d+ [^\s\]]{{1,200}}\] (?!Trace|Version: |{ACCESS_LINE}).{{0,8000}}+\n"
+# Nearly all of a plain log can be framed without looking at each line: whole blocks, and ordinary
+# one-line entries. Those of one minute in a row travel as a single entry of the kind "klog_run".
+_ORDINARY = (
+    rf":[0-5]\d\.\d{{6}} ++\d++ [^\s\]]{{1,200}}+\] (?!Trace|Version: |{ACCESS_LINE}).{{0,8000}}+"
 )
-KLOG_RUN = re.compile(
-    rf"\n([IWEF]([01]\d[0-3]\d [0-2]\d:[0-5]\d){_ORDINARY_REST}(?:[IWEF]\2{_ORDINARY_REST})+)"
-    rf"(?={KLOG_HEADER})",  # or else the last line could be continued
+WHOLE_ENTRIES = re.compile(
+    rf"\n(?:(?P<klog_run>[IWEF](?P<minute>[01]\d[0-3]\d [0-2]\d:[0-5]\d){_ORDINARY}"
+    rf"(?:\n[IWEF](?P=minute){_ORDINARY})*(?=\n{KLOG_CLOCK} +\d+ [^\s\]]{{1,200}}\]))"
+    rf'|(?P<klog_block>{KLOG_HEADER}(?P<id>Trace\[\d{{1,18}}\]: )".*+(?<=\):)'
+    r"(?:\n(?P=id)(?!\[[\d.]).*+(?<=[)\]]))*+\n(?P=id)\[\S+\] \[\S+\] END(?=\n)))",
     re.ASCII,
 )
 

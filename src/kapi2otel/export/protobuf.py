@@ -6,7 +6,7 @@ holds the result equal to the official encoder's. Field numbers are those of ope
 
 import struct
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from kapi2otel.export.batches import Batch
@@ -43,9 +43,12 @@ def _attribute(tag: bytes, key: str, value: Value) -> bytes:
         text = value.encode()
         return _before_text(tag, key, len(text)) + text
     if isinstance(value, float):
-        return _before_double(tag, key) + _DOUBLE(value)
-    kind = b"\x10" if isinstance(value, bool) else b"\x18"
-    return _pair(tag, key, kind + _varint(value & (1 << 64) - 1))
+        return _before_number(tag, key, b"\x21", 8) + _DOUBLE(value)
+    number = _varint(value & (1 << 64) - 1)
+    return (
+        _before_number(tag, key, b"\x10" if isinstance(value, bool) else b"\x18", len(number))
+        + number
+    )
 
 
 def _pair(tag: bytes, key: str, value: bytes) -> bytes:
@@ -61,8 +64,8 @@ def _before_text(tag: bytes, key: str, size: int) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _before_double(tag: bytes, key: str) -> bytes:
-    return _pair(tag, key, b"\x21" + bytes(8))[:-8]
+def _before_number(tag: bytes, key: str, kind: bytes, size: int) -> bytes:
+    return _pair(tag, key, kind + bytes(size))[:-size]
 
 
 @lru_cache(maxsize=4096)
@@ -75,8 +78,25 @@ def _name(name: str) -> bytes:
     return _field(b"\x2a", name.encode())
 
 
-_span_attribute = lru_cache(maxsize=4096, typed=True)(partial(_attribute, b"\x4a"))
-_record_attribute = lru_cache(maxsize=4096, typed=True)(partial(_attribute, b"\x32"))
+class _Attributes(dict[tuple[str, Value], bytes]):
+    """Encoded attributes, by key and value."""
+
+    def __init__(self, tag: bytes) -> None:
+        self._tag = tag
+
+    def __missing__(self, pair: tuple[str, Value]) -> bytes:
+        key, value = pair
+        encoded = _attribute(self._tag, key, value)
+        # As keys 1, 1.0 and True are equal, so a number is kept only where its type is certain.
+        if isinstance(value, str) or key == "code.line.number":
+            if len(self) >= 4096:
+                self.clear()
+            self[pair] = encoded
+        return encoded
+
+
+_span_attribute = _Attributes(b"\x4a").__getitem__
+_record_attribute = _Attributes(b"\x32").__getitem__
 _SEVERITIES = {
     number: b"\x10" + bytes([number]) + _field(b"\x1a", name.encode()) if number else b""
     for number, name in SEVERITY_NAMES.items()
@@ -96,7 +116,7 @@ def _encode_span(trace_id: bytes, span: Span) -> bytes:
         bytes.fromhex(f"1208{span_id}2208{parent_id}" if parent_id else f"1208{span_id}"),
         _name(name),
         _SPAN_TIMES(0x30, SPAN_KINDS[kind], 0x39, start, 0x41, end),
-        *map(_span_attribute, attributes, attributes.values()),
+        *map(_span_attribute, attributes.items()),
         b"\x7a\x00" if error is None else _error_status(error),
         _SPAN_FLAGS,
     ]
@@ -116,7 +136,7 @@ def encode_record(record: LogRecord) -> bytes:
         _SEVERITIES[severity],
         _before_body(len(text)),
         text,
-        *map(_record_attribute, attributes, attributes.values()),
+        *map(_record_attribute, attributes.items()),
     ]
     if trace_id:
         parts.append(b"\x4a\x10" + bytes.fromhex(trace_id))

@@ -111,7 +111,7 @@ class Stream:
                 self._resumed[found.file] = (progress.earlier.context, progress.earlier.sent)
         # A saved position could fall inside a run.
         if not (layout.is_collapsed or layout.newest_first or found.file in self._resumed):
-            layout = layout._replace(has_runs=layout.newline == "\n")
+            layout = layout._replace(is_plain=layout.newline == "\n")
         damage: list[Damaged] = []
         try:
             for rows in read_rows(self._noting_ends(until_damage(decode(chunks), damage)), layout):

@@ -70,10 +70,9 @@ class Assembler:
         return entry
 
     def _open_block(self, entry: Entry, lane: Lane) -> None:
-        number = _NUMBER.search(entry.text, 0, 300)
-        if entry.text.endswith("] END"):  # its line breaks were lost
+        if entry.text.endswith("] END"):
             lane.last = None
-        elif number:
+        elif number := _NUMBER.search(entry.text, 0, 300):
             blocks = self._open_blocks.setdefault(number[0], {})
             early = blocks.get(lane)
             blocks[lane] = entry

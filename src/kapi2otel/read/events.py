@@ -48,16 +48,17 @@ class Skipped(NamedTuple):
     reason: str
 
 
-class KlogRun(NamedTuple):
-    """Several lines as one row: see shapes.KLOG_RUN."""
+class Framed(NamedTuple):
+    """Several lines as one row: see shapes.WHOLE_ENTRIES."""
 
+    kind: str
     text: str
 
 
 TITLE = Skipped("title")
 TOO_LONG = Skipped("past a limit")
 
-Row = tuple[int, Any]  # a position, and a line, a record, a KlogRun or a Skipped
+Row = tuple[int, Any]  # a position, and a line, a record, a Framed or a Skipped
 BATCH = 1_000  # rows that are handed on together, where a chunk of text does not decide it
 
 

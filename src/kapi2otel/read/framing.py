@@ -8,7 +8,7 @@ from kapi2otel import gotext, limits
 from kapi2otel.model import Entry, File, Notice, Notify, Source, Stamp, line_of
 from kapi2otel.read import events, names, prefixes
 from kapi2otel.read.assembly import Assembler, Lane
-from kapi2otel.read.events import TITLE, TOO_LONG, Event, KlogRun, Row, Skipped
+from kapi2otel.read.events import TITLE, TOO_LONG, Event, Framed, Row, Skipped
 from kapi2otel.read.rows import Layout
 from kapi2otel.shapes import ANCHOR, START
 from kapi2otel.text import valid_unicode
@@ -49,9 +49,9 @@ class Framer:
         for position, row in rows:
             if type(row) is str:
                 self._line(row, START.match(row), position, self._bare, None, 0)
-            elif type(row) is KlogRun:
+            elif type(row) is Framed:
                 self._is_wrapped = False
-                self.assembler.begin("klog_run", row.text, self._file, position, self._bare, None)
+                self.assembler.begin(row.kind, row.text, self._file, position, self._bare, None)
             else:
                 self._record(row, position, self._bare, None, 0)
 

@@ -11,8 +11,8 @@ from kapi2otel import gotext, limits
 from kapi2otel.model import LINE
 from kapi2otel.read import documents, events, tables
 from kapi2otel.read.compression import Damaged
-from kapi2otel.read.events import BATCH, TOO_LONG, KlogRun, Row
-from kapi2otel.shapes import ISO_TIME, KLOG_CLOCK, KLOG_HEADER, KLOG_RUN
+from kapi2otel.read.events import BATCH, TOO_LONG, Framed, Row
+from kapi2otel.shapes import ISO_TIME, KLOG_CLOCK, KLOG_HEADER, WHOLE_ENTRIES
 
 
 class Layout(NamedTuple):
@@ -22,7 +22,7 @@ class Layout(NamedTuple):
     delimiter: str = ""  # of a table
     newline: str = "\n"
     is_collapsed: bool = False
-    has_runs: bool = False  # bare klog lines, worth taking several at a time
+    is_plain: bool = False  # so that several lines may be taken as one row
     prefix_shapes: tuple[str, ...] = ()  # of prefixes that no table explains
     is_docker: bool = False  # so a line that lacks its newline is only part of one
     newest_first: bool = False
@@ -89,12 +89,14 @@ def _line_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
 
 def _add_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int:
     """Add whole lines that begin at `position`, and return the position after them."""
-    start = 0
-    for run in KLOG_RUN.finditer(text) if layout.has_runs else ():
-        position = _add_single_lines(rows, position, text[start : run.start()], layout)
-        rows.append((position, KlogRun(run[1][:-1])))
-        position, start = position + run[1].count("\n") * LINE, run.end()
-    return _add_single_lines(rows, position, text[start:], layout)
+    text, start = f"\n{text}", 0
+    for whole in WHOLE_ENTRIES.finditer(text) if layout.is_plain else ():
+        if whole.start() > start:
+            position = _add_single_lines(rows, position, text[start + 1 : whole.start()], layout)
+        kind = whole.lastgroup or ""
+        rows.append((position, Framed(kind, lines := whole[kind])))
+        position, start = position + (lines.count("\n") + 1) * LINE, whole.end()
+    return _add_single_lines(rows, position, text[start + 1 :], layout)
 
 
 def _add_single_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int:

@@ -11,14 +11,16 @@ _CONVENTIONS = {
     "protocol": "network.protocol.version",
 }
 _COUNTS = frozenset({"count", "len", "size", "limit", "Depth", "object-count", "event-count"})
-_SPECIAL = _COUNTS | {"protocol", "firstWrite", "err", "error"}
+_SPECIAL = _COUNTS | _CONVENTIONS.keys() | {"firstWrite", "err", "error"}
 
 
 def field_attributes(fields: dict[str, str]) -> dict[str, Value]:
     attributes: dict[str, Value] = {}
     for key, text in fields.items():
-        value = _convert(key, text) if key in _SPECIAL else text
-        if value != "":
+        if key not in _SPECIAL:
+            if text:
+                attributes[key] = text
+        elif (value := _convert(key, text)) != "":
             attributes[_CONVENTIONS.get(key, key)] = value
     return attributes
 
@@ -30,7 +32,7 @@ def _convert(key: str, text: str) -> Value:
         return text == "true"
     if key in _COUNTS:
         return int(text) if text.isdecimal() and len(text) < 19 else text
-    return "" if text == "<nil>" else text
+    return "" if text == "<nil>" and key in ("err", "error") else text
 
 
 def add_request_attributes(attributes: dict[str, Value], verb: str, route: Route) -> None:

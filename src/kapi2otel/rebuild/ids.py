@@ -30,4 +30,4 @@ def related_span_id(span_id: str, place: int | str) -> str:
 
 
 def _digest(text: str, size: int) -> str:
-    return blake2b(text.encode(errors="backslashreplace"), digest_size=size).hexdigest()
+    return blake2b(text.encode("utf-8", "backslashreplace"), digest_size=size).hexdigest()

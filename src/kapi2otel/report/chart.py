@@ -11,7 +11,8 @@ from kapi2otel.report import words
 from kapi2otel.report.timeline import Dot, Timeline
 
 WIDTH, LEFT, RIGHT = 1040, 58, 1030
-DOTS_TOP, DOTS_BOTTOM, BARS_TOP, BARS_BOTTOM, HEIGHT = 10, 210, 232, 292, 316
+DOTS_TOP, DOTS_BOTTOM, STALLS_TOP, BARS_TOP, BARS_BOTTOM, HEIGHT = 10, 200, 212, 256, 312, 336
+_STALLS_HEIGHT = 32
 
 _TIME_STEPS = [
     *(n * SECOND for n in (1, 2, 5, 10, 15, 30)),
@@ -68,8 +69,9 @@ class _Scale:
 def draw(timeline: Timeline, stalls: list[dict[str, Any]]) -> Chart:
     scale = _Scale(timeline)
     tallest = max(causes.total() for causes in timeline.buckets.values())
+    stall_causes = sorted({stall["cause"] for stall in stalls})
     return Chart(
-        stalls=[_stall(stall, scale) for stall in stalls],
+        stalls=[_stall(stall, scale, stall_causes) for stall in stalls],
         dots=[_dot(dot, scale) for dot in sorted(timeline.dots)],
         bars=list(_bars(timeline, scale, tallest)),
         time_ticks=_time_ticks(scale),
@@ -79,12 +81,14 @@ def draw(timeline: Timeline, stalls: list[dict[str, Any]]) -> Chart:
     )
 
 
-def _stall(stall: dict[str, Any], scale: _Scale) -> Mark:
+def _stall(stall: dict[str, Any], scale: _Scale, causes: list[str]) -> Mark:
+    pitch = min(_STALLS_HEIGHT // len(causes), 12)  # each cause has a row
+    y = STALLS_TOP + pitch * causes.index(stall["cause"])
     start = datetime.fromisoformat(stall["start"]).timestamp() * SECOND
-    width = scale.width(start, start + stall["length_ms"] * MS, least=1)
+    width = scale.width(start, start + stall["length_ms"] * MS, least=2)
     length = words.duration(stall["length_ms"])
     label = f"{stall['cause']} stall: {stall['requests']:,} requests, {length}"
-    return Mark(scale.x(start), DOTS_TOP, width, DOTS_BOTTOM - DOTS_TOP, stall["cause"], label)
+    return Mark(scale.x(start), y, width, pitch - 2, stall["cause"], label)
 
 
 def _dot(dot: Dot, scale: _Scale) -> Mark:

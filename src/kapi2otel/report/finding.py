@@ -53,9 +53,10 @@ def _where_the_time_went(report: Report) -> Iterator[str]:
     notable = known[:1] + [cause for cause in known[1:3] if cause["share"] >= _NOTABLE]
     shares = [f"{percent(cause['share'])} {CAUSE_WORDS[cause['cause']]}" for cause in notable]
     shares[0] = shares[0].replace(" ", " of the time ", 1)
-    lead = f"The main cause was {known[0]['cause']}. " if known[0] is causes[0] else ""
+    if known[0] is causes[0] and counts["without_block"] < counts["requests"]:
+        yield f"The main cause was {known[0]['cause']}."
     listed = shares[0] if len(shares) == 1 else f"{', '.join(shares[:-1])} and {shares[-1]}"
-    yield f"{lead}{requests} took {duration(report['total_ms'])} in all, {listed}."
+    yield f"{requests} took {duration(report['total_ms'])} in all, {listed}."
 
 
 def _worst_stall(report: Report) -> Iterator[str]:

@@ -169,3 +169,9 @@ def test_the_report_on_a_production_sample():
         "topology.webhook.gateway.envoyproxy.io",
         2,
     )
+
+
+def test_streams_that_follow_one_another_in_a_file_are_still_joined(tmp_path):
+    name = "1.30.3-text-v0"
+    together = write(tmp_path, capture_text(name) + capture_text(name, "audit.log"))
+    assert read(together).shape() == read(capture(name), capture(name, "audit.log")).shape()

@@ -79,7 +79,8 @@ def test_no_damage_crashes_a_reader_an_encoder_or_the_report(seed, tmp_path, cap
             assert all(0 < span.start <= span.end < 2**63 for span in trace.spans)
             digest.add(trace)
             lay_out(trace)
-    assert spans > 1000 and json.dumps(digest.report({"zone_assumed": True, "year_assumed": False}))
+    time = {"first": "2024", "last": "2026", "zone_assumed": True, "year_assumed": False}
+    assert spans > 1000 and json.dumps(digest.report(time, filtered=0, has_audit_log=True))
 
 
 def marked_log():

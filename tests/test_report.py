@@ -53,7 +53,7 @@ def test_a_read_and_a_write_together_can_lose_an_election():
     assert [(row["lease"], row["max_ms"]) for row in result["leases"]] == [
         ("kube-system/kube-scheduler", 11_002)
     ]
-    assert any("probably lost" in sentence for sentence in result["finding"])
+    assert any("have been lost" in sentence for sentence in result["finding"])
 
 
 def test_messages_are_grouped_by_pattern():
@@ -126,3 +126,14 @@ def test_the_page_works_offline_and_shows_a_script_as_text(tmp_path):
         second.locator("summary").click()
         assert second.locator(".span").first.is_visible()
         assert (requests, errors) == ([(tmp_path / "r.html").as_uri()], [])
+
+
+def test_failed_renewals_add_up_against_the_deadline():
+    lease, times = LEASE.format("a", "b"), [0, 7, 14]
+    text = "".join(logs.access_line(n, after(n + 5), 5000, 504, "PUT", lease) for n in times)
+    assert [row["max_ms"] for row in report(input=text)["leases"]] == [19_000]
+
+
+def test_the_report_says_what_the_filters_left_out():
+    result = report("--min-duration", "5s", input=logs.get(1, START))
+    assert "within the filters" in result["finding"][0] and "-v=2" not in str(result)

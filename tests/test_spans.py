@@ -235,7 +235,7 @@ def test_an_audit_log_alone(tmp_path):
         logs.audit_event(2, START, 500),
         logs.audit_event(3, START, 499),
         logs.audit_event(4, START, 9000, verb="watch"),
-        logs.audit_event(5, START, 9000, requestURI=f"{log}?follow=true"),
+        logs.audit_event(5, START, 9000, requestURI=f"{log}?follow=True"),
         logs.audit_event(
             6, START, 9000, requestURI="/api/v1/namespaces/a/pods/b/exec", verb="create"
         ),
@@ -306,3 +306,17 @@ def test_a_long_stack_dump_is_sent_whole_in_parts(tmp_path):
         (21, 2),
         (21, 3),
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"level":"error","msg":"failed","err":"boom","time":"2024-03-04T10:00:00Z"}',
+        '{"severity":"ERROR","jsonPayload":{"message":"failed","err":"boom"},'
+        '"sourceLocation":{"file":"a.go","line":"1"},"timestamp":"2024-03-04T10:00:00Z"}',
+    ],
+)
+def test_a_json_lines_pairs_are_kept(text, tmp_path):
+    record = of(tmp_path, logs.klog(START, "first"), text).records[1]
+    assert (record.time, record.severity) == (at("2024-03-04T10:00"), 17)
+    assert record.attributes["err"] == "boom"

@@ -136,3 +136,22 @@ def test_the_audit_log_gives_the_zone(tmp_path):
 def test_a_step_of_a_block_that_lasts_for_days(tmp_path):
     (trace,) = read(write(tmp_path, logs.get(1, logs.START, 200_000_000))).traces
     assert trace.spans[1].end - trace.spans[1].start == 200_000_000 * MS
+
+
+@pytest.mark.parametrize("year", [None, 2025])
+def test_a_gap_of_many_months(year, tmp_path):
+    text = (
+        logs.get(1, datetime(2025, 1, 10)) + line("2025-09-10") + logs.get(2, datetime(2025, 9, 11))
+    )
+    result = read(write(tmp_path, text), year=year)
+    assert (times(result), result.traces[1].root.start) == ([at("2025-09-10")], at("2025-09-11"))
+
+
+def test_a_log_with_no_year_takes_that_of_the_others(tmp_path):
+    other = write(tmp_path, logs.get(1, logs.START), "other.log")
+    assert times(read(write(tmp_path, line("2024-03-05")), other)) == [at("2024-03-05")]
+
+
+def test_a_stamp_settles_which_of_two_equal_hours_it_is(tmp_path):
+    log = write(tmp_path, "2024-10-27T01:10:00Z stderr F " + line("2024-10-27T02:10"))
+    assert times(read(log, timezone=BERLIN)) == [at("2024-10-27T01:10")]

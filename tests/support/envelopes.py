@@ -131,6 +131,24 @@ def insights(text):
     return json.dumps({"results": rows, "status": "Complete"}, indent=2)
 
 
+def loki_api(text):
+    values = [[f"{round(t.timestamp() * 10**6)}000", line] for t, line in timed_lines(text)][::-1]
+    return json.dumps(
+        {"status": "success", "data": {"result": [{"stream": {"pod": POD}, "values": values}]}}
+    )
+
+
+def azure_tables(text):
+    columns = [{"name": "TimeGenerated"}, {"name": "Message"}]
+    return json.dumps(
+        {
+            "tables": [
+                {"columns": columns, "rows": [[iso(t), line] for t, line in timed_lines(text)]}
+            ]
+        }
+    )
+
+
 def journal_json(time, line):
     message = line if line.isascii() else list(line.encode())
     stamp = str(round(time.timestamp() * 10**6))
@@ -183,6 +201,14 @@ ENVELOPES = {
         ["@timestamp", "@message"], lambda t, e: [insights_time(t), e], timed_entries, backwards
     ),
     "aws logs tail": each(lambda t, entry: f"{t.isoformat()} {POD} {entry}", timed_entries),
+    "aws logs tail by line": each(lambda t, line: f"{t.isoformat()} {POD} {line}"),
+    "cloudwatch under a title": lambda text: (
+        f"$ aws logs\n```\n{cloudwatch(text, indent=1)}\n```\n"
+    ),
+    "logcli default": each(lambda t, line: f'{iso(t)} {{pod="{POD}"}} {line}', order=backwards),
+    "loki api": loki_api,
+    "azure tables": azure_tables,
+    "a title like a csv header": lambda text: f"apiserver on cp-1, log\n{text}",
     "gke": each(gke, order=backwards),
     "gke array": lambda text: json.dumps(
         [gke(*entry) for entry in timed_entries(text)[::-1]], indent=2

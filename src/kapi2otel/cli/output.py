@@ -90,7 +90,7 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
             lines.append(f"Rejected: {_items(summary, 'rejected')}.")
     if summary.assumed_years:
         years = ", ".join(map(str, sorted(summary.assumed_years)))
-        lines.append(f"The log names no year: assumed {years}, from the file's date (see --year).")
+        lines.append(f"The log names no year: assumed {years} (see --year).")
     if summary.zone_was_assumed:
         lines.append("The log names no time zone: assumed UTC (see --timezone).")
     return lines

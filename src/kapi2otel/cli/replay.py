@@ -51,6 +51,7 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
         as_models(sending.rendering),
         reading.summary,
         prompt=True,
+        paced=speed is not None,
         stop=sending.stop,
     )
     mover = Mover(sending.rendering)

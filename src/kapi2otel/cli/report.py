@@ -42,7 +42,11 @@ def report(reading: Reading, as_json: bool, html: Path | None) -> None:
             for message in summarised:
                 digest.messages.add(message)
     summary = reading.summary
-    content = digest.report(summary.time_range())
+    content = digest.report(
+        summary.time_range(),
+        filtered=sum(n for reason, n in summary.filtered().items() if "--" in reason),
+        has_audit_log=bool(summary.counts["audit_events"]),
+    )
     heading = ", ".join(Path(name).name or name for name in reading.arguments[:3])
     heading += ", …" if len(reading.arguments) > 3 else ""
     if summary.first and summary.last:

@@ -60,7 +60,9 @@ def _undo_pasting(text: str) -> str:
     if ' \\"' in text[:40]:
         text = text.replace('\\"', '"').replace("\\\\", "\\")
     text = text.replace("**", "").replace("Âµ", "µ").replace("\xa0", " ")
-    return re.sub(r'(?<=[:)\]D])(?:\\n)?[ "`|,;]{0,8}$', "", text, flags=re.MULTILINE)
+    return re.sub(
+        r'(?<=[:)\]D])(?:\\n)?(?:[ "`|,;]{0,8}|\t.{0,100})$', "", text, flags=re.MULTILINE
+    )
 
 
 def _read_damaged(lines: list[str]) -> tuple[Block, list[str]]:

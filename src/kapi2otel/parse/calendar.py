@@ -1,7 +1,7 @@
 """Dating entries. A klog header has neither year nor zone, so both come from what is around it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ _ODD_ZONES = (-9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75
 _REAL_OFFSETS = frozenset(int(hours * HOUR) for hours in (*range(-12, 15), *_ODD_ZONES))
 # How late an envelope may stamp a line and still be taken for the same moment.
 _SHIPPING_DELAY = 30 * SECOND
+_LONG_GAP = 30 * DAY
 
 _BLOCK_TIMES = re.compile(
     r" \((\d\d-[A-Z][a-z]{2}-\d{4} \d\d:\d\d:\d\d\.\d{3})\) \(\**total time: (\d{1,12})ms"
@@ -21,7 +22,8 @@ _BLOCK_TIMES = re.compile(
     re.ASCII,
 )
 _OWN_TIME = re.compile(
-    rf'(?:\{{.{{0,200}}?"ts": ?"?|time="|{FILE_HEADER}|(?=\d{{4}}[/-]))(\d[^",\n]{{9,40}})',
+    rf'(?:\{{.{{0,200}}?"(?:ts|time)": ?"?|time="|{FILE_HEADER}|(?=\d{{4}}[/-]))'
+    r'(\d[^",\n]{9,40})',
     re.ASCII,
 )
 _AUDIT_TIME = re.compile(r'"stageTimestamp": ?"([^"]{20,40})"')
@@ -134,6 +136,7 @@ class Calendar:
     def date(self, entries: list[Entry]) -> None:
         """Set `time` and `utc_offset`. An entry with no time takes that of its neighbour."""
         source, minute, latest = None, None, self._latest
+        later = iter(entries)  # for looking ahead, through the batch once at most
         for entry in entries:
             if entry.source is not source:
                 source = entry.source
@@ -150,7 +153,7 @@ class Calendar:
                 entry.utc_offset = minute.utc_offset
             else:
                 self._latest = latest
-                entry.time = latest = self._weigh(entry) or latest
+                entry.time = latest = self._weigh(entry, later) or latest
                 entry.utc_offset = self._utc_offset
                 minute = self._minutes.get(source)
         self._latest = latest
@@ -159,14 +162,14 @@ class Calendar:
             for entry in entries:
                 entry.time = entry.time or first
 
-    def _weigh(self, entry: Entry) -> int | None:
+    def _weigh(self, entry: Entry, later: Iterator[Entry]) -> int | None:
         clue = find_clue(entry, stamps_are_live=self._stamps_are_live)
         if clue.utc_offset is not None and self._zone is None:
             self._utc_offset = clue.utc_offset
         if clue.wall is not None and not self._year_is_given:
             self._near = clue.wall
         if entry.kind in KLOG_KINDS:
-            return self._date_klog(entry)
+            return self._date_klog(entry, clue, later)
         if clue.instant is not None:
             if self._zone is not None:
                 local = datetime.fromtimestamp(clue.instant // SECOND, self._zone)
@@ -179,12 +182,19 @@ class Calendar:
             return None
         return self._instant(wall) if self._stamp_offset is None else wall - self._stamp_offset
 
-    def _date_klog(self, entry: Entry) -> int | None:
+    def _date_klog(self, entry: Entry, clue: Clue, later: Iterator[Entry]) -> int | None:
         wall = _klog_wall(entry.text, self._near, not_after=not self._has_begun)
+        if wall and self._has_begun and abs(wall - self._near) > _LONG_GAP:
+            # After a long gap the nearest year may be wrong. The next block knows; if there is
+            # none, a log is likelier to have gone on than back.
+            undated = (other for other in later if not other.time and other.kind == "klog_block")
+            block = None if self._year_is_given else next(undated, None)
+            near = (block and find_clue(block).wall) or self._near + 120 * DAY
+            wall = _klog_wall(entry.text, near)
         if wall is None:
             return None
         self._near, self._has_begun = wall, True
-        instant = self._instant(wall)
+        instant = self._instant(wall, clue.utc_offset)
         if (stamped := self._stamp_wall(entry)) is not None:
             self._stamp_offset = zone_between(stamped, instant)
         if len(self._minutes) > 10_000:
@@ -204,13 +214,14 @@ class Calendar:
         moment = clocks.timestamp(entry.stamp)
         return moment.wall if moment else None
 
-    def _instant(self, wall: int) -> int:
+    def _instant(self, wall: int, evident_offset: int | None = None) -> int:
         if self._zone is not None:
             local = datetime(1970, 1, 1, tzinfo=self._zone) + timedelta(seconds=wall // SECOND)
             self._utc_offset = _offset_of(local)
             # When the clocks go back an hour comes twice: the second time, if the first is past.
-            if wall - self._utc_offset < self._latest - 5 * MINUTE:
-                self._utc_offset = _offset_of(local.replace(fold=1))
+            second = _offset_of(local.replace(fold=1))
+            if second == evident_offset or wall - self._utc_offset < self._latest - 5 * MINUTE:
+                self._utc_offset = second
         return wall - self._utc_offset
 
 

@@ -1,5 +1,6 @@
 """A batch of entries to rendered log records and pieces of requests. A worker can do this alone."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,13 +16,14 @@ from kapi2otel.parse.requests import read_access_line, read_audit_event, without
 from kapi2otel.pipeline.options import Options, Rendering
 from kapi2otel.rebuild import ids
 from kapi2otel.rebuild.pieces import Piece, block_piece, request_piece
-from kapi2otel.shapes import START
+from kapi2otel.shapes import BLOCK_BODY, START
 
 OUTSIDE_THE_WINDOW = "filtered:outside --since and --until"
 _LOGS_NOT_WANTED = "filtered:log records not asked for"
 _TRACES_NOT_WANTED = "filtered:traces not asked for"
 FAST_AUDIT_EVENT = "filtered:audit event of a fast request or a stream"
 _EARLY_AUDIT_EVENT = "filtered:audit event of an early stage"
+_BLOCK_SOMEWHERE = re.compile(BLOCK_BODY)
 _MOST_NOTICES = 10
 
 
@@ -101,6 +103,9 @@ class _Digester:
             and start.lastgroup == "block"
         ):
             self._block(entry, line.body[start.start("block") :])
+            return
+        if entry.kind == "text" and _BLOCK_SOMEWHERE.search(line.body):
+            self._unparsed(entry, line.body, "this text holds a block, in a form that is not known")
             return
         self._record(entry, line)
         if self._rendering.trace and (entry.kind == "access" or "URI" in line.attributes):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kapi2otel import gotext
 from kapi2otel.errors import BlockError
-from kapi2otel.model import MS, SECOND, Entry, Source
+from kapi2otel.model import DAY, MS, SECOND, Entry, Source
 from kapi2otel.parse import calendar, clocks
 from kapi2otel.parse.block import read_block
 from kapi2otel.parse.calendar import Calendar, Evidence
@@ -48,10 +48,19 @@ def layout_of(found: Input) -> Layout:
     return layouts.complete(layout, entries, framer)
 
 
+def has_audit_events(found: Input) -> bool:
+    return any(b"stageTimestamp" in chunk for chunk in found.peek())
+
+
 def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
     findings = [_examine(rotated, options) for rotated in sets]
     audits = [rotated for rotated, found in zip(sets, findings, strict=True) if found.is_audit]
+    known = [found for found in findings if found.year_is_known and found.begins_at]
     for index, found in enumerate(findings):
+        if known and not found.year_is_known:  # logs that are given together are of one time
+            witness = max(known, key=lambda other: other.is_audit)
+            found = _examine(sets[index], options, not_after=witness.begins_at + 182 * DAY)
+            found = findings[index] = found._replace(year_is_known=witness.is_audit)
         if audits and not found.zone_is_known:
             if (offset := _zone_from_audit(sets[index], audits)) is not None:
                 findings[index] = found._replace(
@@ -62,7 +71,7 @@ def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
     return findings
 
 
-def _examine(rotated: RotatedSet, options: Options) -> Findings:
+def _examine(rotated: RotatedSet, options: Options, not_after: int | None = None) -> Findings:
     marks = list(_YEAR_MARKS)
     batches = _sampled(rotated.inputs, marks)
     head = next(batches, [])
@@ -88,7 +97,7 @@ def _examine(rotated: RotatedSet, options: Options) -> Findings:
 
     stamp = next(filter(None, (clocks.timestamp(entry.stamp) for entry in head)), None)
     modified = int(min(found.modified for found in rotated.inputs)) * SECOND
-    evidence = Evidence(wall or (stamp.wall if stamp else modified), offset or 0, live)
+    evidence = Evidence(wall or (stamp.wall if stamp else not_after or modified), offset or 0, live)
     Calendar(evidence, options.year, options.timezone).date(head)
     has_wall_clocks = any(entry.kind in KLOG_KINDS or "Trace" in entry.text for entry in head)
     return Findings(

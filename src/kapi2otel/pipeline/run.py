@@ -1,9 +1,7 @@
 """A whole run: inputs in, rendered traces and log records out."""
 
-import heapq
 import time
 from collections.abc import Iterator
-from itertools import count
 from typing import Any, NamedTuple
 
 from kapi2otel.model import SECOND, Notice, Source
@@ -13,6 +11,7 @@ from kapi2otel.pipeline.finish import Finished, finish
 from kapi2otel.pipeline.ledger import Ledger
 from kapi2otel.pipeline.merge import NEVER, Merger
 from kapi2otel.pipeline.options import Options, Rendering
+from kapi2otel.pipeline.ordering import Merged, Ordering, Sorted
 from kapi2otel.pipeline.state_file import Mark
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
@@ -20,7 +19,6 @@ from kapi2otel.read.compression import is_compressed
 from kapi2otel.read.discovery import Finder, RotatedSet, Watcher
 from kapi2otel.read.inputs import POLL_SECONDS, Input
 from kapi2otel.rebuild.joins import Joiner
-from kapi2otel.rebuild.pieces import Piece
 from kapi2otel.stop import Stop
 from kapi2otel.text import utc
 
@@ -68,10 +66,14 @@ class Run:
         summary: Summary,
         *,
         prompt: bool = False,
+        paced: bool = False,
         marks: list[Mark] | None = None,
         stop: Stop | None = None,
     ) -> None:
-        """With `prompt`, waits on a quiet live input end by the clock. `marks` resumes a run."""
+        """With `prompt`, waits on a quiet live input end by the clock. `marks` resumes a run.
+
+        With `paced`, traces are needed in step with log records.
+        """
         self._plan = Plan(options, rendering)
         self._summary = summary
         self._watcher = inputs.watcher
@@ -91,9 +93,9 @@ class Run:
         streams = self._streams(inputs.sets, inputs.findings)
         self._merger = Merger(streams, self._context.stop, self._discover if follow else None)
         self._joiner = Joiner()
-        # Pieces that are ahead of another stream wait here for it to catch up.
-        self._ahead: list[tuple[int, int, Piece]] = []
-        self._arrivals = count()
+        is_streamed = paced or self._ledger or any(found.live for found in self._files)
+        must_sort = not is_streamed and any(map(probe.has_audit_events, self._files))
+        self._ordering: Ordering = Sorted() if must_sort else Merged()
 
     def outputs(self) -> Iterator[Output]:
         last_quiet = 0.0
@@ -103,11 +105,11 @@ class Run:
                 self._summary.notify(notice)
             if digest.times:
                 self._summary.cover(*digest.times)
-            self._join(
-                digest.pieces, NEVER if batch.is_alone and not self._ahead else batch.horizon
-            )
+            pieces, reached = self._ordering.add(digest.pieces, batch)
+            for piece in pieces:
+                self._joiner.add(piece)
             if batch.entries:
-                self._joiner.advance(batch.horizon)
+                self._joiner.advance(reached)
             elif self._context.prompt:
                 # Time that went on a slow receiver does not count: the inputs were not watched.
                 now = time.monotonic()
@@ -116,14 +118,19 @@ class Run:
             yield Output(self._finished(), digest.records, self._horizon(), not batch.entries)
         # A run that was stopped in the middle of its input will finish these when it resumes.
         if not (self._context.resumable and any(s.was_cut_short for s in self._merger.stopped)):
-            self._join([], NEVER)
+            for pieces in self._ordering.rest():
+                for piece in pieces:
+                    self._joiner.add(piece)
+                yield Output(self._finished(), {}, self._horizon())
+                if isinstance(self._ordering, Sorted) and self._context.stop.is_requested():
+                    return
             self._joiner.flush()
         yield Output(self._finished(), {}, NEVER)
 
     def marks(self) -> list[Mark]:
         """Return the state that holds once every output so far has been acknowledged."""
         pieces = [piece for group in self._joiner.pending() for piece in group.pieces()]
-        pieces += [piece for _, _, piece in self._ahead]
+        pieces += self._ordering.held()
         places = [(piece.origin.file, piece.origin.position) for piece in pieces]
         for stream in (*self._merger.open, *self._merger.stopped):
             places += stream.unfinished()
@@ -150,16 +157,6 @@ class Run:
         assert self._watcher
         sets = self._watcher.new_sets(known=self._merger.names())
         return self._streams(sets, probe.examine(sets, self._plan.options))
-
-    def _join(self, pieces: list[Piece], horizon: int) -> None:
-        if horizon != NEVER or self._ahead:
-            for piece in pieces:
-                heapq.heappush(self._ahead, (piece.origin.logged_at, next(self._arrivals), piece))
-            pieces = []
-            while self._ahead and self._ahead[0][0] <= horizon:
-                pieces.append(heapq.heappop(self._ahead)[2])
-        for piece in pieces:
-            self._joiner.add(piece)
 
     def _finished(self) -> list[Finished]:
         traces = []

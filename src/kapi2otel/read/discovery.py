@@ -85,10 +85,13 @@ class Finder:
 
     def _group(self, logs: list[Input]) -> list[RotatedSet]:
         sets: dict[str, list[Input]] = {}
-        stems = {log.name.rpartition(".INFO")[0] for log in logs}
+        first_info: dict[str, str] = {}
+        for name in sorted(log.name for log in logs if ".INFO" in log.name):
+            first_info.setdefault(name.rpartition(".INFO")[0], name)
         for log in sorted(logs, key=lambda log: names.rotation(log.name)):
             info = names.info_file_of(log.name)
-            if info and info.rpartition(".INFO")[0] in stems:
+            # Dates in the names show whether the INFO files reach back that far.
+            if info and first_info.get(info.rpartition(".INFO")[0], f"{info}~") <= info:
                 self.passed_over += 1
             else:
                 sets.setdefault(names.rotation(log.name)[0], []).append(log)
@@ -121,7 +124,14 @@ def list_files(arguments: Iterable[str]) -> Iterator[tuple[str, bool]]:
 
 
 def _walk(folder: str) -> list[str]:
-    paths = [os.path.join(top, name) for top, _, files in os.walk(folder) for name in files]
+    paths, visited = [], set()
+    for top, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(top)) in visited:
+            folders.clear()
+        else:
+            visited.add(real)
+            paths += [os.path.join(top, name) for name in files]
+            folders.sort(key=lambda name: (os.path.islink(os.path.join(top, name)), name))
     # A file goes before the links to it, as its own path says more.
     return sorted(filter(os.path.isfile, paths), key=lambda path: (os.path.islink(path), path))
 

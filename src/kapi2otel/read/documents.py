@@ -7,13 +7,26 @@ from typing import Any
 
 from kapi2otel import limits
 from kapi2otel.read.compression import Damaged
+from kapi2otel.shapes import ANCHOR
 
-_LISTS = ("events", "logEvents", "records", "results", "entries", "items", "hits")
-# A document whose first line does not end it, or that begins with one of those lists.
+_LISTS = (
+    "events",
+    "logEvents",
+    "records",
+    "results",
+    "result",
+    "entries",
+    "items",
+    "hits",
+    "tables",
+)
+# After any title, a document whose first line does not end it or that begins with such a list.
 BEGINNING = re.compile(
-    r'\s*(?:\[\s*[\[{]|\{[ \t\r]*\n\s*"'
+    rf"(?:\s*+(?![\[{{]|.*(?:{ANCHOR.pattern})).{{1,300}}\n){{0,5}}"
+    r'\s*(?:\[\s*(?:\[\s*\{|\{\s*")|\{[ \t\r]*\n\s*"'
     rf'|\{{[^\n\[]{{0,500}}"(?:{"|".join(_LISTS)})": ?\[)'
 )
+_VALUE = re.compile(r'\{\s*(?:["}]|\Z)|\[\s*(?:[\[{\]]|\Z)')
 _FIRST_RECORD = re.compile(r"\[\s*(?=[\[{])")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _decode = json.JSONDecoder(strict=False).raw_decode
@@ -47,17 +60,24 @@ def read_documents(texts: Iterable[str]) -> Iterator[tuple[int, Iterator[Any] | 
         line, start = line + buffer.count("\n", start, end), end
     if buffer[start:].strip():
         yield line, _salvage(buffer[start:])
+    if _VALUE.match(buffer, start):
         raise Damaged(f"the JSON document at line {line} is cut short or invalid")
 
 
 def _values(text: str, start: int) -> Iterator[tuple[Any, int]]:
-    start = _skip(text, start)
-    while text.startswith(("{", "["), start):
-        try:
-            value, start = _decode(text, start)
-        except (ValueError, RecursionError):
+    """Yield each whole value, or line of other text, and where the next begins."""
+    value: Any
+    while (start := _skip(text, start)) < len(text):
+        if _VALUE.match(text, start):
+            try:
+                value, start = _decode(text, start)
+            except (ValueError, RecursionError):
+                return
+        elif (end := text.find("\n", start)) < 0:
             return
-        yield value, (start := _skip(text, start))
+        else:
+            value, start = text[start:end], end
+        yield value, _skip(text, start)
 
 
 def _skip(text: str, start: int) -> int:
@@ -90,6 +110,15 @@ def records_in(value: Any, depth: int = 0) -> Iterator[Any]:
 def _list_in(value: Any) -> Any:
     if not isinstance(value, dict) or "msg" in value or "auditID" in value:
         return None
+    match value:
+        case {"columns": list(columns), "rows": list(rows)}:  # Azure Log Analytics
+            names = [str(column.get("name")) for column in columns if isinstance(column, dict)]
+            return [dict(zip(names, row, strict=False)) for row in rows if isinstance(row, list)]
+        case {"data": {"result": list(streams)}}:  # Loki's API
+            return streams
+        case {"stream": dict(labels), "values": list(rows)}:
+            rows = [row for row in rows if isinstance(row, list) and len(row) > 1]
+            return [{"labels": labels, "timestamp": row[0], "line": row[1]} for row in rows]
     inside = next((value[name] for name in _LISTS if name in value), None)
     if isinstance(inside, list) and "logStream" in value:  # CloudWatch names the stream once
         stream = {"logStreamName": value["logStream"]}

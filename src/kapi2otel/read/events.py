@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from kapi2otel.model import Stamp
-from kapi2otel.shapes import START
+from kapi2otel.shapes import ANCHOR, START
 
 # Names are compared in lower case, without the objects or dotted prefixes around them. Where a
 # record has several for one role, the earlier name wins.
@@ -83,7 +83,10 @@ def _role(name: str) -> tuple[str, int]:
 
 def is_log_line(record: Mapping[str, Any]) -> bool:
     """Tell a line that a Go program logged as JSON from an envelope around one."""
-    return "msg" in record and any(key in record for key in ("ts", "caller", "v"))
+    if "msg" not in record or "log" in record:
+        return False
+    is_go_logger = "level" in record and not ANCHOR.match(str(record["msg"]))
+    return is_go_logger or any(key in record for key in ("ts", "caller", "v"))
 
 
 def is_audit_event(record: Mapping[str, Any]) -> bool:
@@ -109,6 +112,7 @@ def read_event(record: Mapping[str, Any]) -> Event | None:
         line = location.get("line") if isinstance(location, dict) else None
         line = line or record.get("sourceLocation.line", "")
         header = (str(values["level"]), str(values["file"]), str(line))
+        text = _with_pairs(text, record.get("jsonPayload"))
     return Event(
         text,
         stamp if isinstance(stamp, str | int | float) else None,
@@ -132,6 +136,14 @@ def _gather(record: Mapping[str, Any], found: dict[str, tuple[int, Any]], depth:
                 continue  # a line number, not Loki's line
             if role and (role not in found or rank < found[role][0]):
                 found[role] = (rank, value)
+
+
+def _with_pairs(text: str, payload: Any) -> str:
+    """Put back, as klog prints them, the pairs that Cloud Logging took out of a structured line."""
+    if not isinstance(payload, dict) or START.match(text):
+        return text
+    pairs = [f"{k}={as_json(v)}" for k, v in payload.items() if k not in ("message", "pid")]
+    return " ".join([as_json(text), *pairs]) if pairs else text
 
 
 def _implies_utc(record: Mapping[str, Any]) -> bool:

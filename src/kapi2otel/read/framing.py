@@ -112,11 +112,10 @@ class Framer:
         if (plain := prefixes.without_colours(line).lstrip("\ufeff")) != line:
             self._line(plain, START.match(plain), position, lane, stamp, depth - 1)
             return True
-        if line[0] == "{":
-            record = gotext.json_value(line.rstrip().removesuffix(","))
-            return isinstance(record, dict) and self._keyed(
-                record, line, position, lane, stamp, depth
-            )
+        if line[0] == "{" and isinstance(
+            record := gotext.json_value(line.rstrip().rstrip(",")), dict
+        ):
+            return self._keyed(record, line, position, lane, stamp, depth)
         if line.startswith(("time=", "level=", "ts=")):
             pairs = gotext.pairs(line.rstrip())
             if not pairs or not ("stream" in pairs or ANCHOR.match(str(pairs.get("msg")))):

@@ -67,6 +67,8 @@ def complete(layout: Layout, dated: list[Entry], framer: Framer) -> Layout:
     ]
     before, after = framer.assembler.bodies_before, framer.assembler.bodies_after
     falls = 3 * sum(step < 0 for step in steps) > 2 * len(steps)
+    if after > before and len(steps) < 3:  # too few to tell from a change of the clocks
+        falls = False
     if falls or (before > after and not steps):
         is_stamped = any(entry.stamp for entry in dated)
         in_order = after > before or not (before or is_stamped)

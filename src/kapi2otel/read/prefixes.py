@@ -11,7 +11,7 @@ from kapi2otel.read.names import COMPONENTS
 from kapi2otel.shapes import ANCHOR, ISO_TIME
 
 _SYSLOG_TIME = r"[^\W\d]{3,5}\.? [ \d]?\d \d\d:\d\d:\d\d(?:\.\d+)?"
-_HOST_AND_PROGRAM = r"(?P<node>[\w.-]+) (?:[\w./-]*/)?(?P<component>[\w.@()-]+)"
+_HOST_AND_PROGRAM = r"(?P<node>[\w.-]+) (?:[\w./-]*/)?(?!Trace\[)(?P<component>[\w.@()-]+)"
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 _KNOWN_POD = rf"(?:{'|'.join(COMPONENTS)})-{_NAME}"
 _KNOWN_CONTAINER = rf"(?:{'|'.join(COMPONENTS)})[a-z-]*"

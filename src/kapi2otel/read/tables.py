@@ -18,12 +18,17 @@ _QUOTED_ENTRY = re.compile(rf'(?:^|([,;\t]))"{KLOG_HEADER}Trace\[\d+\]: ""', re.
 
 def find_delimiter(head: str) -> str:
     """Return the delimiter if this is the beginning of a table, and else an empty string."""
-    for line in head.split("\n", 20)[:20]:  # a title may stand above the header
-        if ANCHOR.search(line) or len(line) > 5_000 or line.lstrip().startswith("{"):
+    anchor = ANCHOR.search(head)
+    line_start = head.rfind("\n", 0, anchor.start()) + 1 if anchor else len(head)
+    before_entry = head[line_start : anchor.start()] if anchor else _DELIMITERS
+    for line in head[:line_start].split("\n", 20)[:20]:  # a title may stand above the header
+        if len(line) > 5_000 or line.lstrip().startswith("{"):
             break
         for delimiter in _DELIMITERS:
             cells = [cell.strip(' "\r') for cell in line.split(delimiter)]
-            if _is_header(cells):
+            # A title can look like a header, so the first entry must be in a cell as well.
+            is_in_a_cell = before_entry == '"' or (len(cells) > 1 and delimiter in before_entry)
+            if is_in_a_cell and _is_header(cells):
                 return delimiter
     quoted = _QUOTED_ENTRY.search(head)
     return (quoted[1] or ",") if quoted else ""
@@ -35,7 +40,7 @@ def _is_header(cells: list[str]) -> bool:
 
 def table_rows(texts: Iterable[str], delimiter: str) -> Iterator[list[Row]]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ENTRY_CHARACTERS))
-    reader = csv.reader(_lines(texts), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(_lines(texts), delimiter=delimiter)
     header: list[str] = []
     rows: list[Row] = []
     try:

@@ -11,8 +11,8 @@ _RESOURCE_PATH = re.compile(
     re.DOTALL,
 )
 _TUNNELS = frozenset({"exec", "attach", "portforward", "proxy"})
-_FOLLOWS = re.compile(r"(?:^|&)follow=(?:true|1)")
-_WATCHES = re.compile(r"(?:^|&)watch=(?:true|1)")
+_FOLLOWS = re.compile(r"(?:^|&)follow=(?:true|1)", re.IGNORECASE)
+_WATCHES = re.compile(r"(?:^|&)watch=(?:true|1)", re.IGNORECASE)
 
 _HTTP_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE")
 METHODS = {method: method for method in _HTTP_METHODS} | {

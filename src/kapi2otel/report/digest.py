@@ -5,9 +5,8 @@ from typing import Any
 
 from kapi2otel.model import MS, Trace
 from kapi2otel.rebuild.cause import SHARE_KEYS
-from kapi2otel.rebuild.vocabulary import NO_MEANING, TRACES
 from kapi2otel.report import finding
-from kapi2otel.report.facts import Slowest, cause_of, facts_of, is_presumed, is_stream
+from kapi2otel.report.facts import UNPAIRED, Slowest, cause_of, facts_of, is_presumed, is_stream
 from kapi2otel.report.leases import Leases
 from kapi2otel.report.messages import Messages, failing_webhook
 from kapi2otel.report.ranking import Ranking, in_ms
@@ -43,7 +42,7 @@ class Digest:
         self._counts["with_status"] += is_request
         self._counts["without_block"] += is_request and len(trace.spans) == 1
         self._counts["outside_a_request"] += "http.request.method" not in root.attributes
-        self._counts["unpaired"] += _is_unpaired(trace)
+        self._counts["unpaired"] += facts.client == UNPAIRED
         self._requests_by_cause[cause] += 1
         for name, key in SHARE_KEYS.items():
             if share := round(float(root.attributes.get(key, 0)) * MS):
@@ -62,7 +61,7 @@ class Digest:
         self.timeline.add(trace, facts)
         self.slowest.add(trace)
 
-    def report(self, time: dict[str, Any]) -> dict[str, Any]:
+    def report(self, time: dict[str, Any], *, filtered: int, has_audit_log: bool) -> dict[str, Any]:
         """`time` is the summary's account of the input's range, and of what was assumed."""
         total = sum(self._time_by_cause.values())
         stalls, stall_count = self._stalls.finish()
@@ -78,7 +77,11 @@ class Digest:
         report: dict[str, Any] = {
             "time": time,
             "counts": {name: self._counts[name] for name in names}
-            | {"stalls": stall_count, "warnings_and_errors": self.messages.total},
+            | {
+                "stalls": stall_count,
+                "filtered": filtered,
+                "warnings_and_errors": self.messages.total,
+            },
             "total_ms": in_ms(total),
             "causes": [
                 {
@@ -100,15 +103,11 @@ class Digest:
             "failing_webhooks": self.messages.failing_webhooks(_ROWS),
             "slowest": [_request(trace) for trace in self.slowest.traces()],
         }
-        words = {"finding": finding.finding(report), "caveats": finding.caveats(report)}
+        words = {
+            "finding": finding.finding(report),
+            "caveats": finding.caveats(report, has_audit_log=has_audit_log),
+        }
         return {"schema_version": 1} | words | report
-
-
-def _is_unpaired(trace: Trace) -> bool:
-    """Tell a call that a handler made from the server's own work, which has a key and no id."""
-    root = trace.root
-    is_own_work = "key" in root.attributes and "audit-id" not in root.attributes
-    return bool(TRACES.get(root.name, NO_MEANING).role) and not is_own_work
 
 
 def _request(trace: Trace) -> dict[str, Any]:

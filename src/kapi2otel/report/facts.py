@@ -4,6 +4,10 @@ import heapq
 from typing import NamedTuple
 
 from kapi2otel.model import Span, Trace, Value
+from kapi2otel.rebuild.vocabulary import NO_MEANING, TRACES
+
+UNPAIRED = "(unpaired call)"
+_ITSELF = "(the server itself)"
 
 
 class Facts(NamedTuple):
@@ -22,13 +26,16 @@ def facts_of(trace: Trace) -> Facts:
     error = root.error or handler.error
     if error is None and isinstance(status, int) and status >= 400:
         error = f"HTTP {status}"
-    return Facts(handler.name, _client(attributes), error, attributes)
+    return Facts(handler.name, _client(root, attributes), error, attributes)
 
 
-def _client(attributes: dict[str, Value]) -> str:
+def _client(root: Span, attributes: dict[str, Value]) -> str:
     agent = str(attributes.get("user_agent.original", ""))
+    if TRACES.get(root.name, NO_MEANING).role:  # a call that a handler could have made
+        is_own_work = "key" in attributes and "audit-id" not in attributes
+        return _ITSELF if is_own_work else UNPAIRED
     if not agent:
-        return "unknown" if "url.path" in attributes else "(the server itself)"
+        return "unknown" if "url.path" in attributes else _ITSELF
     # The controller manager names each of its controllers at the end.
     _, is_controller, account = agent.rpartition("/system:serviceaccount:")
     program = agent.partition(" ")[0]

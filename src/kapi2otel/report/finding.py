@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kapi2otel.report.words import CAUSE_WORDS, counted, duration, percent
+from kapi2otel.report.words import CAUSE_NAMES, CAUSE_WORDS, counted, duration, percent
 
 WHY_NO_BLOCKS = (
     "From Kubernetes 1.31 the apiserver prints Trace blocks only at -v=2 or higher, so their "
@@ -35,7 +35,8 @@ def how_it_failed(webhook: dict[str, Any]) -> str:
 def _where_the_time_went(report: Report) -> Iterator[str]:
     counts, causes = report["counts"], report["causes"]
     if not causes:
-        yield "The input shows no slow request."
+        scope = " within the filters" if counts["filtered"] else ""
+        yield f"The input shows no slow request{scope}."
         return
     requests = counted(counts["requests"], "slow request")
     unknown = next((cause["share"] for cause in causes if cause["cause"] == "unknown"), 0)
@@ -54,9 +55,17 @@ def _where_the_time_went(report: Report) -> Iterator[str]:
     shares = [f"{percent(cause['share'])} {CAUSE_WORDS[cause['cause']]}" for cause in notable]
     shares[0] = shares[0].replace(" ", " of the time ", 1)
     if known[0] is causes[0] and counts["without_block"] < counts["requests"]:
-        yield f"The main cause was {known[0]['cause']}."
+        yield f"The main cause was {CAUSE_NAMES.get(known[0]['cause'], known[0]['cause'])}."
     listed = shares[0] if len(shares) == 1 else f"{', '.join(shares[:-1])} and {shares[-1]}"
     yield f"{requests} took {duration(report['total_ms'])} in all, {listed}."
+
+
+def is_one_day(report: Report) -> bool:
+    return bool(report["time"]["first"][:10] == report["time"]["last"][:10])
+
+
+def _when(report: Report, time: str) -> str:
+    return f"{time[11:19]} UTC" if is_one_day(report) else f"{time[11:19]} UTC on {time[:10]}"
 
 
 def _worst_stall(report: Report) -> Iterator[str]:
@@ -67,7 +76,7 @@ def _worst_stall(report: Report) -> Iterator[str]:
         number = report["counts"]["stalls"]
         yield (
             f"{'The one stall' if number == 1 else f'The worst of {number:,} stalls'} began at "
-            f"{worst['start'][11:19]} UTC and lasted {duration(worst['length_ms'])}: "
+            f"{_when(report, worst['start'])} and lasted {duration(worst['length_ms'])}: "
             f"{worst['requests']:,} requests were {CAUSE_WORDS[worst['cause']]}, "
             f"{whose} of them from {client}."
         )
@@ -80,8 +89,8 @@ def _leases(report: Report) -> Iterator[str]:
         failed = sum(lease["failed"] for lease in leases)
         if worst["share_of_deadline"] >= 1:
             yield (
-                f"A leader election was probably lost: a renewal of {name} took {took} at "
-                f"{worst['max_at'][11:19]} UTC, past the usual 10 s deadline."
+                f"A leader election may have been lost: a renewal of {name} took {took} at "
+                f"{_when(report, worst['max_at'])}, past the usual 10 s deadline."
             )
         elif failed:
             yield (
@@ -96,13 +105,14 @@ def _leases(report: Report) -> Iterator[str]:
             )
 
 
-def caveats(report: Report) -> list[str]:
+def caveats(report: Report, *, has_audit_log: bool) -> list[str]:
     counts, time = report["counts"], report["time"]
     presumed = sum(cause["presumed_ms"] for cause in report["causes"])
     notes = {
         "The log holds only requests past the server's threshold (500 ms for most), so these are "
         "not the server's percentiles.": True,
-        WHY_NO_BLOCKS: not counts["requests"],
+        WHY_NO_BLOCKS: not (counts["requests"] or counts["filtered"] or has_audit_log),
+        f"The filters left out {counted(counts['filtered'], 'entry')}.": counts["filtered"],
         f"{duration(presumed)} of the etcd time is presumed: the log does not time some reads and "
         "deletes by themselves.": presumed,
         "Blocks carry no status code, so more requests may have failed than are shown. Add the "
@@ -112,6 +122,6 @@ def caveats(report: Report) -> list[str]:
         "request. Each counts as one here, so its time may be counted twice.": counts["unpaired"],
         f"Left out: {counted(counts['streams'], 'long-running stream')}.": counts["streams"],
         "The input names no time zone, so its clocks were read as UTC.": time["zone_assumed"],
-        "The input names no year, so it was taken from the file's date.": time["year_assumed"],
+        "A log names no year, so one was assumed.": time["year_assumed"],
     }
     return [note for note, applies in notes.items() if applies]

@@ -12,6 +12,7 @@ from kapi2otel.text import rfc3339
 RENEW_DEADLINE = 10 * SECOND
 # A renewal is a read and then a write, and the deadline covers both.
 _BACK_TO_BACK = 100 * MS
+_RETRY_PERIOD = 3 * SECOND  # 2 s by default, with jitter
 _MOST_LEASES = 2_000
 
 
@@ -20,7 +21,8 @@ class _Lease:
     count: int = 0
     failed: int = 0
     renewal_start: int = 0
-    renewal_end: int = 0
+    goes_on_from: int = 0
+    goes_on_until: int = 0
     longest: int = 0
     longest_at: int = 0
 
@@ -30,6 +32,8 @@ def _lease_name(facts: Facts) -> str | None:
     namespace, name = attributes.get("namespace"), str(attributes.get("name", ""))
     if not name or attributes.get("http.request.method") not in ("GET", "PUT", "PATCH"):
         return None
+    if facts.client.startswith("kubectl/") and attributes["http.request.method"] == "GET":
+        return None  # someone looking
     if attributes.get("resource") == "leases":
         # Node heartbeats and the apiservers' identities are leases, but elect no one.
         elects = namespace != "kube-node-lease" and not (
@@ -55,10 +59,12 @@ class Leases:
             self._leases = dict(self._ranked()[: _MOST_LEASES // 2])
         lease = self._leases.setdefault((name, facts.client), _Lease())
         root = trace.root
-        is_write = facts.attributes["http.request.method"] != "GET"
-        if not (is_write and abs(root.start - lease.renewal_end) <= _BACK_TO_BACK):
+        if not lease.goes_on_from - _BACK_TO_BACK <= root.start <= lease.goes_on_until:
             lease.renewal_start = root.start
-        lease.renewal_end = 0 if is_write else root.end
+        # A renewal goes on to its write after a read, and to another try after a failure.
+        is_read = facts.attributes["http.request.method"] == "GET"
+        pause = _RETRY_PERIOD if facts.error else _BACK_TO_BACK if is_read else -SECOND
+        lease.goes_on_from, lease.goes_on_until = root.end, root.end + pause
         lease.count += 1
         lease.failed += facts.error is not None
         if root.end - lease.renewal_start > lease.longest:

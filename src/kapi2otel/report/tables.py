@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from kapi2otel.report.finding import how_it_failed
+from kapi2otel.report.finding import how_it_failed, is_one_day
 from kapi2otel.report.words import duration, percent
 
 
@@ -48,8 +48,7 @@ def _number(number: int) -> Cell:
 
 
 def _clock(report: dict[str, Any], time: str) -> Cell:
-    is_one_day = report["time"]["first"][:10] == report["time"]["last"][:10]
-    return Cell(time[11:23] if is_one_day else time[5:19].replace("T", " "), time)
+    return Cell(time[11:23] if is_one_day(report) else time[5:19].replace("T", " "), time)
 
 
 def _stalls(report: dict[str, Any], size: int) -> Table:

@@ -3,6 +3,15 @@
 from kapi2otel.model import MS
 from kapi2otel.text import utc
 
+CAUSE_NAMES = {
+    "webhook": "webhooks",
+    "cache": "the watch cache",
+    "serialize": "writing responses",
+    "client": "slow uploads",
+    "queue": "queueing",
+    "auth": "authentication and authorisation",
+    "server": "the server's own work",
+}
 CAUSE_WORDS = {
     "etcd": "waiting for etcd",
     "webhook": "waiting for webhooks",

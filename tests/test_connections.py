@@ -171,3 +171,16 @@ def test_an_unreachable_endpoint_is_named_with_a_remedy(receiver):
     stderr = run("send", EXAMPLE, *receiver.flags, code=1).stderr
     receiver.start()
     assert f"cannot reach {receiver.url}" in stderr and "docker compose" in stderr
+
+
+def test_netrc_does_not_replace_a_header(http, tmp_path):
+    (tmp_path / "netrc").write_text("default login someone password other")
+    run(
+        "send",
+        EXAMPLE,
+        *http.flags,
+        "--header",
+        "Authorization=Bearer x",
+        env={"NETRC": tmp_path / "netrc"},
+    )
+    assert {call.headers["authorization"] for call in http.calls} == {"Bearer x"}

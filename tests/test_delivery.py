@@ -1,12 +1,13 @@
 import json
 import random
+import subprocess
 import threading
 import time
 from email.utils import formatdate
 
 import pytest
 from support import logs
-from support.common import EXAMPLE, convert, record_keys, run, span_ids, write
+from support.common import COMMAND, EXAMPLE, convert, record_keys, run, running, span_ids, write
 from support.receivers import Answer
 
 from kapi2otel.export.sender import BATCH_BYTES
@@ -164,3 +165,18 @@ def test_max_rate_spreads_the_traces(http, tmp_path):
     )
     assert len({span["traceId"] for span in http.spans}) == 100
     assert http.calls[-1].time - http.calls[0].time > 1.2
+
+
+def test_a_passing_404_does_not_end_the_logs(receiver, tmp_path):
+    log = write(tmp_path, "".join(logs.busy_log(3000)))
+    receiver.answer = first_then_ok(Answer(), Answer("no such signal"))
+    run("send", log, "--signals", "logs", *receiver.flags)
+    assert len(receiver.calls) > 2 and len(receiver.records) == 13_500
+
+
+def test_a_closed_stderr_does_not_stop_the_delivery(http, tmp_path):
+    http.answer = lambda call: Answer(message="a warning")
+    with running([*COMMAND, "send", EXAMPLE, *http.flags], stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+        assert process.wait(60) == 0
+    assert (http.spans, http.records) == convert(tmp_path, EXAMPLE)

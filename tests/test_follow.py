@@ -166,3 +166,21 @@ def test_nothing_readable_is_lost_through_rotations_outages_and_crashes(seed, ht
         wait_until(lambda: record_keys(records) <= record_keys(http.records))
         append(writer.path, logs.klog(logs.after(999), "still following"))
         wait_until(lambda: has(http, "still following"))
+
+
+def test_stopping_without_a_state_sends_nothing_twice(http, tmp_path):
+    log = write(tmp_path, "".join(logs.busy_log(4)))
+    with following(http, log):
+        wait_until(lambda: http.spans)
+    assert (http.spans, http.records) == convert(tmp_path, log)
+
+
+def test_a_rotation_to_an_unknown_name_does_not_send_the_file_again(http, tmp_path):
+    log = write(tmp_path, logs.klog(logs.START, "first"))
+    with following(http, tmp_path):
+        wait_until(lambda: has(http, "first"))
+        log.rename(f"{log}.old")
+        append(tmp_path / f"{log.name}.old", logs.klog(logs.after(1), "second"))
+        write(tmp_path, logs.klog(logs.after(2), "third"), "other.log")
+        wait_until(lambda: has(http, "second") and has(http, "third"))
+    assert [record["body"]["stringValue"] for record in http.records].count("first") == 1

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import random
 import resource
 import shutil
@@ -69,11 +70,20 @@ def test_only_what_is_new_is_sent(form, send, tmp_path):
 def test_an_entry_that_was_half_written_is_sent_again_whole(cut, send, tmp_path):
     before, block = "".join(logs.busy_log(1)), logs.get(5, logs.after(5))
     log = write(tmp_path, before + block[:cut])
+    os.utime(log, (0, 1_710_000_000))
     first, _ = send(log)
     assert send(log) == ([], [])
     log.write_text(before + block)
     spans, _ = convert(tmp_path, log)
     assert (first + send(log)[0])[-2:] == spans[-2:]
+
+
+def test_a_block_that_is_being_written_is_left_for_the_next_run(send, tmp_path):
+    block = logs.get(5, logs.after(5))
+    log = write(tmp_path, logs.klog(logs.START, "first") + block[:-50])
+    assert list(map(len, send(log))) == [0, 1]
+    log.write_text(logs.klog(logs.START, "first") + block)
+    assert send(log) == (convert(tmp_path, log)[0], [])
 
 
 def test_a_file_that_was_rewritten_is_sent_whole(send, tmp_path):

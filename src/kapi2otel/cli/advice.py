@@ -24,9 +24,7 @@ def links(
     slowest: list[tuple[int, str, str]],
 ) -> list[str]:
     if ui_url:
-        url = urlsplit(ui_url if "://" in ui_url else f"http://{ui_url}")
-        base = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
-        lines = ["In Jaeger:"]
+        base, lines = ui_url, ["In Jaeger:"]
     elif endpoint.is_loopback:
         host = urlsplit(endpoint.url).hostname or ""
         base = f"http://{f'[{host}]' if ':' in host else host}:{_JAEGER_UI_PORT}"

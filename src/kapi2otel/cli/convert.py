@@ -27,8 +27,6 @@ def convert(reading: Reading, output: Path, logs_output: Path | None) -> None:
     from kapi2otel.export import jsonlines
     from kapi2otel.export.resources import Resources
 
-    if logs_output and logs_output.resolve() == output.resolve():
-        raise click.UsageError("Spans and log records need different files: add or change -o.")
     rendering = Rendering(jsonlines.encode_trace, jsonlines.encode_record if logs_output else None)
     outputs = reading.outputs(rendering, writing=(output, logs_output))
     resources = Resources(reading.resource_attributes)

@@ -1,9 +1,10 @@
 """Everything that goes to standard error: progress, warnings and the summary."""
 
+import os
 import shutil
 import sys
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from kapi2otel.report.words import counted, period
 from kapi2otel.text import printable
@@ -26,8 +27,15 @@ class _StatusLine:
 
 
 def say(text: str) -> None:
-    _StatusLine.show("")
-    print(printable(text), file=sys.stderr, flush=True)
+    try:
+        _StatusLine.show("")
+        print(printable(text), file=sys.stderr, flush=True)
+    except OSError:  # no one is listening, which is no reason to stop the work
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class Progress:

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kapi2otel.cli import values
-from kapi2otel.cli.output import Progress, say, summary_lines
-from kapi2otel.errors import Error
+from kapi2otel.cli.output import Progress, say, silence, summary_lines
+from kapi2otel.errors import Error, WorkerError
 from kapi2otel.pipeline.options import Options, Rendering
 from kapi2otel.report.finding import WHY_NO_BLOCKS
+from kapi2otel.text import valid_unicode
 
 if TYPE_CHECKING:
     from kapi2otel.pipeline.run import Inputs, Output, Run
@@ -100,6 +101,10 @@ class Reading:
         self.resource_attributes = dict(given.pop("resource_attribute"))
         if service_name := given.pop("service_name"):
             self.resource_attributes["service.name"] = service_name
+        self.resource_attributes = {
+            valid_unicode(key): valid_unicode(value)
+            for key, value in self.resource_attributes.items()
+        }
         self.quiet, self._strict = given.pop("quiet"), given.pop("strict")
         self._summary_file: Path | None = given.pop("summary_file")
         self.summary = Summary(lambda text: say(f"warning: {text}"))
@@ -116,13 +121,21 @@ class Reading:
         self._progress.announce("Looking at the input")
         inputs = find_inputs(self.arguments, self.options, self.summary, rereadable=rereadable)
         self._progress.clear()
+        self.protect(inputs, writing)
+        return inputs
+
+    def protect(self, inputs: "Inputs", writing: Iterable[Path | None]) -> None:
+        """Refuse to write over an input, or over another output."""
         named = [found.path for rotated in inputs.sets for found in rotated.inputs if found.path]
         read = {os.path.realpath(path) for path in (*named, *self.arguments) if path != "-"}
         for path in filter(None, (*writing, self._summary_file)):
-            if os.path.realpath(path) in read:
+            if (real := os.path.realpath(path)) in read:
                 self._summary_file = None
-                raise click.UsageError(f"{path} is an input. Write to another file.")
-        return inputs
+                raise click.UsageError(
+                    f"{path} is an input, or is named twice. Write to another file."
+                )
+            if not real.startswith("/dev/"):
+                read.add(real)
 
     def outputs(
         self, rendering: Rendering, *, writing: Iterable[Path | None] = ()
@@ -175,9 +188,11 @@ def reading_command(command: Command) -> Command:
             command(reading, **given)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            silence(sys.stdout)
             return 0
-        except Error:
+        except Error as error:
+            if isinstance(error, WorkerError) and reading.was_interrupted:
+                return reading.close(130)  # the signal reached the workers too
             with suppress(Error):
                 reading.close(1)
             raise

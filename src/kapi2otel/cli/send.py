@@ -44,8 +44,9 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         marks = state_file.load() if state_file else None
         if follow and not pipes:
             inputs = watch_inputs(reading.arguments, reading.options, reading.summary)
+            reading.protect(inputs, [state])
         else:
-            inputs = reading.find_inputs()
+            inputs = reading.find_inputs(writing=[state])
         run = Run(
             inputs,
             reading.options,

@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,6 +12,7 @@ import click
 from kapi2otel.cli import advice, values
 from kapi2otel.cli.output import say
 from kapi2otel.cli.reading import Command, Reading, with_options
+from kapi2otel.errors import Error
 from kapi2otel.export import endpoints, protobuf
 from kapi2otel.model import Source
 from kapi2otel.pipeline.options import Rendering
@@ -57,6 +58,7 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     click.option("--max-rate", type=values.POSITIVE, help="The most traces to send in a second."),
     click.option(
         "--ui-url",
+        type=values.URL,
         metavar="URL",
         help="Jaeger's UI, for the links. [default: port 16686 of a loopback endpoint]",
     ),
@@ -120,6 +122,11 @@ class Sending:
             signal.signal(number, self._on_signal)
         try:
             yield sender
+        except Error:
+            with suppress(Error):
+                sender.finish()  # so that the counts are those of what was sent
+            raise
+        else:
             sender.finish()
         finally:
             reading.summary.counts.update(sender.counts)

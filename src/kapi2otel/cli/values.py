@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import click
@@ -101,6 +102,13 @@ def _positive(text: str) -> float:
     return number
 
 
+def _url(text: str) -> str:
+    """Return a base URL, less any credential."""
+    url = urlsplit(text if "://" in text else f"http://{text}")
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
+
+
+URL = Parsed("url", _url)
 DURATION = Parsed("duration", _duration)
 SECONDS = Parsed("duration", lambda text: _duration(text) / SECOND)
 TIME = Parsed("time", _time)

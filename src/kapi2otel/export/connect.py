@@ -30,6 +30,10 @@ def http_setup(endpoint: Endpoint) -> HttpSetup:
     recorded: list[requests.PreparedRequest] = []
 
     class Recorder(requests.Session):
+        def __init__(self) -> None:
+            super().__init__()
+            self.trust_env = False  # or ~/.netrc would replace an Authorization header
+
         def send(self, request: requests.PreparedRequest, **_: Any) -> requests.Response:
             recorded.append(request)
             response = requests.Response()

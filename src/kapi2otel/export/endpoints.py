@@ -11,7 +11,10 @@ from kapi2otel.errors import Error
 
 HTTP, GRPC = "http/protobuf", "grpc"
 _PREFIX = "OTEL_EXPORTER_OTLP_"
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_NAMES = {
+    HTTP: re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII),
+    GRPC: re.compile(r"[\w.-]+(?<!-bin)", re.ASCII),
+}
 _HEADER_VALUE = re.compile(r"[ -~]*")
 
 
@@ -95,7 +98,7 @@ def resolve(
     for given in ({} if is_elsewhere else headers or {}, own_headers or {}):
         all_headers |= {name.lower(): value.strip() for name, value in given.items()}
     for name, value in all_headers.items():
-        if not _HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
+        if not _HEADER_NAMES[protocol].fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
             raise SettingError("a header is not valid. Write it as NAME=VALUE, in printable ASCII.")
 
     compression = (variable("COMPRESSION") or "none").strip().lower()

@@ -27,6 +27,7 @@ class HttpTransport:
         self._setup = http_setup(endpoint)
         self._session = requests.Session()
         self._session.trust_env = not endpoint.is_loopback  # no proxy can reach our loopback
+        self._session.auth = lambda request: request  # the headers are final; keep ~/.netrc out
         certificate, key = endpoint.certificate_file, endpoint.key_file
         self._session.cert = (certificate, key) if certificate and key else certificate
 

@@ -32,6 +32,7 @@ _WARN_AFTER_SECONDS = 3.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 15.0
 # Kubernetes allows 30 s between SIGTERM and SIGKILL.
 _RETRY_AFTER_STOP_SECONDS = 5.0
+_ASK_AGAIN_SECONDS = 600  # whether the endpoint takes logs
 _ITEMS = {"traces": "spans", "logs": "log_records"}
 _HOW_TO_START = (
     "Start a backend (in the repository: docker compose -f compose/compose.yaml up -d) "
@@ -57,9 +58,10 @@ class Sender:
         self._transports = {signal: _connect(endpoint) for signal, endpoint in endpoints.items()}
         self._largest = dict.fromkeys(endpoints, math.inf)
         self._has_answered: set[str] = set()
-        self._logs_are_refused = False
+        self._logs_refused_until = 0.0
+        self._has_taken: set[str] = set()
         self._all_acknowledged = True
-        self._said: set[str] = set()
+        self._said: dict[str, float] = {}
         self._failure: Exception | None = None
         self._tasks: queue.Queue[Callable[[], None] | None] = queue.Queue(maxsize=3)
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -71,7 +73,8 @@ class Sender:
 
     def when_acknowledged(self, action: Callable[[], None]) -> None:
         """Call `action` once every batch submitted so far has been acknowledged, if ever."""
-        self._tasks.put(lambda: action() if self._all_acknowledged else None)
+        held = "a batch was not acknowledged, so the saved position stays before it."
+        self._tasks.put(lambda: action() if self._all_acknowledged else self._say(held))
 
     def raise_if_failed(self) -> None:
         if self._failure:
@@ -94,7 +97,7 @@ class Sender:
 
     def _deliver(self, signal: str, batch: Batch) -> None:
         count = count_of(batch)
-        if signal == "logs" and self._logs_are_refused:
+        if signal == "logs" and time.monotonic() < self._logs_refused_until:
             self._count_refused_logs(count)
             return
         is_divisible = count > 1
@@ -116,6 +119,10 @@ class Sender:
         while True:
             reply = self._transports[signal].attempt(request)
             reply = reply._replace(reason=endpoint.without_secrets(reply.reason)[:600])
+            if reply.verdict == Verdict.ACCEPTED:
+                self._has_taken.add(signal)
+            elif reply.verdict == Verdict.NO_SUCH_SIGNAL and signal in self._has_taken:
+                reply = reply._replace(verdict=Verdict.TRY_AGAIN)  # as from a proxy in a rollout
             if reply.verdict not in (Verdict.UNREACHABLE, Verdict.DROPPED):
                 self._has_answered.add(endpoint.origin)
                 if reply.verdict != Verdict.TRY_AGAIN:
@@ -162,7 +169,7 @@ class Sender:
                     f"{address} does not take {signal} ({reply.reason}). Check the address: OTLP "
                     "is usually on port 4318 (HTTP) or 4317 (gRPC), and Loki at /otlp/v1/logs."
                 )
-            self._logs_are_refused = True
+            self._logs_refused_until = time.monotonic() + _ASK_AGAIN_SECONDS
             self._count_refused_logs(count)
             self._say(
                 f"{address} does not take logs (Jaeger and Tempo never do), so only traces are "
@@ -188,8 +195,12 @@ class Sender:
             self._all_acknowledged = False
 
     def _say(self, text: str) -> None:
-        if text not in self._said and len(self._said) < 10:
-            self._said.add(text)
+        """Say each thing once, and no more than a few things in a minute."""
+        recent = sum(time.monotonic() - said < 60 for said in self._said.values())
+        if text not in self._said and recent < 10:
+            if len(self._said) > 100:
+                self._said.clear()
+            self._said[text] = time.monotonic()
             self._notify(Notice("note", text))
 
 

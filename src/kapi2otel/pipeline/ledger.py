@@ -79,12 +79,13 @@ class Ledger:
         return mark.whole and (is_last or not mark.held)
 
     def start(self, found: Input) -> Progress:
-        ended = {p.mark(): p for p in self._reading.values() if p.has_ended}
-        mark, _ = _match(found, [*self._marks, *ended])
-        if mark in ended:
-            del self._reading[ended[mark].file]
-        elif mark is not None:
+        # One that is still being read can turn up under a name that is not known as a rotation.
+        reading = {progress.mark(): progress for progress in self._reading.values()}
+        mark, _ = _match(found, [*self._marks, *reading])
+        if mark in self._marks:
             del self._marks[mark]
+        elif mark in reading and reading[mark].has_ended:
+            del self._reading[reading[mark].file]
         progress = self._reading[found.file] = Progress(found.file, mark)
         return progress
 

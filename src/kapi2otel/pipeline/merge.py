@@ -28,7 +28,7 @@ class Merger:
         self._stop = stop
         self._discover = discover
         self.open: dict[Stream, Iterator[list[Entry]]] = {}
-        self.stopped: list[Stream] = []
+        self.stopped: list[Stream] = []  # ended, but with something left for a later run
 
     def batches(self) -> Iterator[Batch]:
         quiet: set[Stream] = set()
@@ -49,7 +49,7 @@ class Merger:
             entries = next(self.open[stream], None)
             if entries is None:
                 del self.open[stream]
-                self.stopped += [stream] if self._stop.is_requested() else []
+                self.stopped += [stream] if stream.was_cut_short or stream.unfinished() else []
             elif not entries:
                 quiet.add(stream)
             else:

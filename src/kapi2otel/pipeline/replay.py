@@ -16,6 +16,7 @@ from kapi2otel.text import rfc3339
 _ORIGINAL_TIME = "kapi2otel.original_time"
 # Items that are held to be put in order; past this many the earliest go out anyway.
 _MOST_HELD = 20_000
+_MOST_BEHIND = 5 * SECOND
 _LONGEST_NAP = 0.2
 
 
@@ -56,11 +57,16 @@ class Mover:
     def paced(self, outputs: Iterable[Output], speed: float, stop: Stop) -> Iterator[Output]:
         """Give out each item when it is due, dated so that it ends then."""
         began = None  # in the log, and in the present
+        latest = 0
         due_now = Output([], {}, 0)
         for ended, item in _in_order(outputs):
             if item is not None:
                 began = began or (ended, time.time_ns())
                 due = began[1] + int((ended - began[0]) / speed)
+                # A live pipe or a slow receiver can fall behind, and the dates must not.
+                if ended > latest and due < time.time_ns() - _MOST_BEHIND:
+                    began = (ended, due := time.time_ns())
+                latest = max(latest, ended)
                 while (wait := (due - time.time_ns()) / SECOND) > 0:
                     if stop.is_requested():
                         return

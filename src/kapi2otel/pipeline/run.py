@@ -50,7 +50,7 @@ def find_inputs(
 
 
 def watch_inputs(arguments: list[str], options: Options, summary: Summary) -> Inputs:
-    watcher = Watcher(arguments)
+    watcher = Watcher(arguments, summary.notify)
     sets = watcher.new_sets(known=())
     if not sets:
         summary.notify(Notice("note", f"no log in {', '.join(arguments)} yet; waiting for one."))

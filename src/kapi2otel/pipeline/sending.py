@@ -44,8 +44,9 @@ def send_all(
                 next_trace = max(next_trace, time.monotonic() - _SHORTEST_NAP) + 1 / max_rate
                 while (wait := next_trace - time.monotonic()) > _SHORTEST_NAP:
                     if stop.is_requested():
-                        return  # the saved position is from before this output
+                        break  # what was built goes out at once, so that the position can pass it
                     spans.flush()
+                    records.flush()
                     time.sleep(min(wait, _FLUSH_SECONDS))
             spans.add(trace.source, trace.product)
         if output.is_quiet or time.monotonic() - flushed >= _FLUSH_SECONDS:

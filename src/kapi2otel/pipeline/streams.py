@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from kapi2otel.model import Entry, Notice, Notify, Source
+from kapi2otel.model import Entry, Notice, Notify, Source, line_of
 from kapi2otel.parse.calendar import Calendar
 from kapi2otel.pipeline import probe
 from kapi2otel.pipeline.ledger import BEGINNING, Ledger, Place, Progress
@@ -66,7 +66,7 @@ class Stream:
 
     def batches(self) -> Iterator[list[Entry]]:
         """Yield entries in order. An empty batch means that the input is live and quiet."""
-        progress = None
+        progress, modified = None, 0.0
         try:
             for found in self._files():
                 if found is None:
@@ -75,21 +75,35 @@ class Stream:
                     yield self._finish(self._release_by_the_clock())
                 else:
                     progress = self._context.ledger.start(found) if self._context.ledger else None
+                    modified = found.modified
                     yield from self._read(found, progress)
+                    if found.live and self._context.stop.is_requested():
+                        break
         except _Stopped:
             # What is unfinished stays so, and the saved position stays before it.
             entries = self._framer.assembler.release(0 if self.was_cut_short else self._complete())
         else:
-            if progress and progress.held_at is None:
-                progress.held_at = self._unfinished_tail(progress)
-            entries = self._framer.flush()
+            is_fresh = time.time() - modified < _END_PATIENCE_SECONDS
+            entries = self._end(progress, may_go_on=self._context.resumable and is_fresh)
         if entries := self._finish(entries):
             yield entries
+
+    def _end(self, progress: Progress | None, *, may_go_on: bool) -> list[Entry]:
+        assembler = self._framer.assembler
+        if may_go_on and (complete := self._complete()) < len(assembler.waiting):
+            block = assembler.waiting[complete]
+            where = f"{block.file.name}:{line_of(block.position)}"
+            text = f"{where}: this block is still being written, and is left for the next run."
+            self._context.notify(Notice("note", text))
+            return assembler.release(complete)
+        if progress and progress.held_at is None:
+            progress.held_at = self._unfinished_tail(progress)
+        return self._framer.flush()
 
     def _files(self) -> Iterator[Input | None]:
         ledger = self._context.ledger
         if self._context.follow and ledger:
-            yield from follow_set(self.name, ledger.covers, _is_appended_to)
+            yield from follow_set(self.name, ledger.covers, _is_appended_to, self._context.notify)
             return
         skipping = ledger is not None
         for found in self.inputs:

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from kapi2otel import limits
-from kapi2otel.errors import Error
+from kapi2otel.errors import WorkerError
 from kapi2otel.model import Entry
 from kapi2otel.pipeline.digest import Digest, Plan, digest
 from kapi2otel.pipeline.finish import prepare
@@ -68,7 +68,9 @@ def digest_all(batches: Iterable[Batch], plan: Plan, jobs: int) -> Iterator[tupl
         for done, work in running:
             yield done, work.result()
     except BrokenProcessPool:
-        raise Error("a worker process died, perhaps for lack of memory. Try --jobs 1.") from None
+        raise WorkerError(
+            "a worker process died, perhaps for lack of memory. Try --jobs 1."
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 

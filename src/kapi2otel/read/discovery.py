@@ -50,6 +50,9 @@ class Finder:
                 self._notify(Notice("partial", str(error)))
                 continue
             if rereadable and found.live:
+                if found.size < limits.PIPE_LOOKAHEAD_BYTES:
+                    text = f"waiting for {found.name} to end. For a live log, add --speed 1."
+                    self._notify(Notice("note", text))
                 found = self._spool.keep(found.name, found.modified, found.read())
             logs += self._logs_in(found, 0, named=named)
         if not logs and len(self._unusable) == 1:
@@ -182,12 +185,13 @@ def _may_hold_a_log(name: str, sample: bytes) -> bool:
 class Watcher:
     """Finds the rotated sets to follow, as they appear."""
 
-    def __init__(self, arguments: list[str]) -> None:
-        self._arguments = arguments
+    def __init__(self, arguments: list[str], notify: Notify) -> None:
+        self._arguments, self._notify = arguments, notify
+        self._unreadable: set[str] = set()
         self._not_logs: dict[str, int] = {}  # and how much of each was looked at
         for argument in arguments:
-            if not os.path.exists(argument) and not glob.has_magic(argument):
-                open_path(argument)  # raises the usual error
+            if not os.path.isdir(argument) and not glob.has_magic(argument):
+                open_path(argument)  # raises the usual error, if there is one
 
     def new_sets(self, known: Container[str]) -> list[RotatedSet]:
         files = {path: named for path, named in list_files(self._arguments) if os.path.isfile(path)}
@@ -198,12 +202,21 @@ class Watcher:
             name = names.rotation(path)[0]
             if name in known or name in found or names.info_file_of(path):
                 continue
-            with suppress(InputError, Damaged):  # it was rotated away; the next look finds it
-                if self._is_log(open_path(path), named=named):
-                    inputs = [open_path(member) for member in members_of(name)]
+            with suppress(Damaged):  # it is being rotated or compressed; the next look finds it
+                if (opened := self._open(path)) and self._is_log(opened, named=named):
+                    inputs = list(filter(None, map(self._open, members_of(name)))) or [opened]
                     source = names.source_of(name, _shortest(name, short_names))
                     found[name] = RotatedSet(name, source, inputs)
         return list(found.values())
+
+    def _open(self, path: str) -> Input | None:
+        try:
+            return open_path(path)
+        except InputError as error:
+            if os.path.exists(path) and path not in self._unreadable:
+                self._unreadable.add(path)
+                self._notify(Notice("partial", str(error)))
+            return None
 
     def _is_log(self, found: Input, *, named: bool) -> bool:
         size = min(found.size, _SEARCHED_IN_A_FOLDER)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO
 
+from kapi2otel.model import Notice, Notify
 from kapi2otel.read import names
 from kapi2otel.read.compression import CHUNK, Damaged, decompress, is_compressed
 from kapi2otel.read.inputs import Input, read_range
@@ -27,7 +28,7 @@ def _signature(status: os.stat_result) -> _Signature:
 
 
 def follow_set(
-    set_name: str, covered: Callable[[Input], bool], grows: Callable[[Input], bool]
+    set_name: str, covered: Callable[[Input], bool], grows: Callable[[Input], bool], notify: Notify
 ) -> Iterator[Input | None]:
     """Yield the files of a set while it has any, oldest first, or None while none has news.
 
@@ -44,6 +45,12 @@ def follow_set(
         try:
             file = open(path, "rb", buffering=0)  # noqa: SIM115
         except FileNotFoundError:
+            continue
+        except OSError as error:
+            notify(
+                Notice("partial", f"{path}: {error.strerror}. It is tried again when it changes.")
+            )
+            finished.add(listing[path])
             continue
         with file:
             status = os.fstat(file.fileno())
@@ -72,7 +79,8 @@ def members_of(set_name: str) -> list[str]:
         return []
     start = stem.removesuffix(".log")
     ranked = [(names.rotation(entry), entry) for entry in entries if entry.startswith(start)]
-    return [os.path.join(folder, entry) for (name, _), entry in sorted(ranked) if name == stem]
+    paths = [os.path.join(folder, entry) for (name, _), entry in sorted(ranked) if name == stem]
+    return list(filter(os.path.isfile, paths))
 
 
 def _list(set_name: str) -> dict[str, _Signature]:
@@ -145,7 +153,7 @@ class _Tail:
     def _rest_of_the_copy(self) -> Iterator[bytes]:
         """After a copytruncate, what was not read yet is in the copy."""
         for path in members_of(self._set_name):
-            with suppress(FileNotFoundError), open(path, "rb", buffering=0) as copy:
+            with suppress(OSError), open(path, "rb", buffering=0) as copy:
                 if path != self._path and self._is_same(copy):
                     yield from read_range(copy, self._offset)
                     return

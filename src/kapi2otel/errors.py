@@ -19,7 +19,3 @@ class LimitError(BlockError):
 
 class DeliveryError(Error):
     """Nothing more can be sent to an endpoint."""
-
-
-class WorkerError(Error):
-    """A worker process died."""

@@ -13,7 +13,7 @@ import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.output import Progress, say, silence, summary_lines
-from kapi2otel.errors import Error, WorkerError
+from kapi2otel.errors import Error
 from kapi2otel.pipeline.options import Options, Rendering
 from kapi2otel.report.finding import WHY_NO_BLOCKS
 from kapi2otel.text import valid_unicode
@@ -190,9 +190,7 @@ def reading_command(command: Command) -> Command:
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             silence(sys.stdout)
             return 0
-        except Error as error:
-            if isinstance(error, WorkerError) and reading.was_interrupted:
-                return reading.close(130)  # the signal reached the workers too
+        except Error:
             with suppress(Error):
                 reading.close(1)
             raise

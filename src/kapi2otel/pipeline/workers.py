@@ -7,21 +7,21 @@ digests come back in order. Joins are made in the parent, so no boundary can par
 import math
 import multiprocessing
 import os
+import pickle
+import queue
 import signal
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from itertools import starmap
+from multiprocessing.connection import Connection
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 from kapi2otel import limits
-from kapi2otel.errors import WorkerError
+from kapi2otel.errors import Error
 from kapi2otel.model import Entry
 from kapi2otel.pipeline.digest import Digest, Plan, digest
 from kapi2otel.pipeline.finish import prepare
@@ -54,55 +54,80 @@ def digest_all(batches: Iterable[Batch], plan: Plan, jobs: int) -> Iterator[tupl
         for batch in batches:
             yield batch, digest(batch.entries, plan)
         return
-    # Not fork: it is unsafe beside the sender's thread and gRPC, and absent on Windows.
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
-    running: deque[tuple[Batch, Future[Digest]]] = deque()
-    try:
+    running: deque[tuple[Batch, Future[bytes]]] = deque()
+    with _Pool(jobs, plan) as pool:
         for batch in batches:
-            with _interrupts_held_back():
-                work = pool.submit(_work, list(map(_as_tuple, batch.entries)), plan)
-            running.append((batch, work))
+            running.append((batch, pool.submit(batch.entries)))
             while running and (len(running) > 2 * jobs or not batch.entries):
                 done, work = running.popleft()
-                yield done, work.result()
+                yield done, pickle.loads(work.result())
         for done, work in running:
-            yield done, work.result()
-    except BrokenProcessPool:
-        raise WorkerError(
-            "a worker process died, perhaps for lack of memory. Try --jobs 1."
-        ) from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+            yield done, pickle.loads(work.result())
+
+
+class _Pool:
+    """Workers with a pipe each.
+
+    ProcessPoolExecutor's workers share one, and it hangs if one is killed while writing to it.
+    """
+
+    def __init__(self, jobs: int, plan: Plan) -> None:
+        # Not fork: it is unsafe beside the sender's thread and gRPC, and absent on Windows.
+        context = multiprocessing.get_context("spawn")
+        self._threads = ThreadPoolExecutor(jobs)
+        self._idle: queue.SimpleQueue[Connection] = queue.SimpleQueue()
+        self._processes = []
+        with _signals_ignored():
+            for _ in range(jobs):
+                ours, theirs = context.Pipe()
+                with theirs:
+                    process = context.Process(target=_serve, args=(theirs, plan), daemon=True)
+                    process.start()
+                self._processes.append(process)
+                self._idle.put(ours)
+
+    def __enter__(self) -> "_Pool":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for process in self._processes:
+            process.kill()
+            process.join()
+        self._threads.shutdown(cancel_futures=True)
+
+    def submit(self, entries: list[Entry]) -> Future[bytes]:
+        return self._threads.submit(self._exchange, pickle.dumps(list(map(_as_tuple, entries))))
+
+    def _exchange(self, request: bytes) -> bytes:
+        connection = self._idle.get()
+        try:
+            connection.send_bytes(request)
+            return connection.recv_bytes()
+        except (EOFError, OSError):
+            raise Error(
+                "a worker process died, perhaps for lack of memory. Try --jobs 1."
+            ) from None
+        finally:
+            self._idle.put(connection)
 
 
 @contextmanager
-def _interrupts_held_back() -> Iterator[None]:
-    """A worker inherits this, so Ctrl-C cannot reach it while it is still importing."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+def _signals_ignored() -> Iterator[None]:
+    """Workers inherit this, so a signal to the whole group is left for the parent to handle."""
+    handlers = {n: signal.signal(n, signal.SIG_IGN) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _serve(connection: Connection, plan: Plan) -> None:
     collect_less_often()
-    threading.Thread(target=_exit_with_the_parent, daemon=True).start()
-
-
-def _exit_with_the_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _work(rows: list[tuple[Any, ...]], plan: Plan) -> Digest:
-    result = digest(list(starmap(Entry, rows)), plan)
-    for piece in result.pieces:
-        if piece.role in ("handler", "alone"):
-            prepare(piece, plan)
-    return result
+    with suppress(EOFError, OSError):  # the parent is gone
+        while True:
+            result = digest(list(starmap(Entry, connection.recv())), plan)
+            for piece in result.pieces:
+                if piece.role in ("handler", "alone"):
+                    prepare(piece, plan)
+            connection.send(result)

@@ -136,12 +136,8 @@ class Span(NamedTuple):
     error: str | None
 
 
-class Stretch(NamedTuple):
-    """An interval that a request spent on one cause."""
-
-    start: int
-    end: int
-    cause: str
+# An interval that a request spent on one cause: its start, its end and the cause.
+Stretch = tuple[int, int, str]
 
 
 class Trace(NamedTuple):

@@ -30,12 +30,8 @@ def _varint(number: int) -> bytes:
     return bytes([*encoded, number])
 
 
-_SHORT_VARINTS = [_varint(number) for number in range(4096)]
-
-
 def _field(tag: bytes, content: bytes) -> bytes:
-    size = len(content)
-    return tag + (_SHORT_VARINTS[size] if size < 4096 else _varint(size)) + content
+    return tag + _varint(len(content)) + content
 
 
 def _attribute(tag: bytes, key: str, value: Value) -> bytes:
@@ -44,11 +40,8 @@ def _attribute(tag: bytes, key: str, value: Value) -> bytes:
         return _before_text(tag, key, len(text)) + text
     if isinstance(value, float):
         return _before_number(tag, key, b"\x21", 8) + _DOUBLE(value)
-    number = _varint(value & (1 << 64) - 1)
-    return (
-        _before_number(tag, key, b"\x10" if isinstance(value, bool) else b"\x18", len(number))
-        + number
-    )
+    kind, number = b"\x10" if isinstance(value, bool) else b"\x18", _varint(value % 2**64)
+    return _before_number(tag, key, kind, len(number)) + number
 
 
 def _pair(tag: bytes, key: str, value: bytes) -> bytes:
@@ -69,8 +62,15 @@ def _before_number(tag: bytes, key: str, kind: bytes, size: int) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def _before_body(size: int) -> bytes:
-    return _field(b"\x2a", _field(b"\x0a", bytes(size)))[: -size or None]
+def _before_body(severity: int, size: int) -> bytes:
+    name = SEVERITY_NAMES[severity].encode()
+    level = b"\x10" + _varint(severity) + _field(b"\x1a", name) if severity else b""
+    return level + _field(b"\x2a", _field(b"\x0a", bytes(size)))[: -size or None]
+
+
+@lru_cache(maxsize=4096)
+def _before_item(size: int) -> bytes:
+    return b"\x12" + _varint(size)
 
 
 @lru_cache(maxsize=1024)
@@ -96,11 +96,7 @@ class _Attributes(dict[tuple[str, Value], bytes]):
 
 
 _span_attribute = _Attributes(b"\x4a").__getitem__
-_record_attribute = _Attributes(b"\x32").__getitem__
-_SEVERITIES = {
-    number: b"\x10" + bytes([number]) + _field(b"\x1a", name.encode()) if number else b""
-    for number, name in SEVERITY_NAMES.items()
-}
+_record_attributes = _Attributes(b"\x32")
 
 
 def encode_trace(trace: Trace) -> list[bytes]:
@@ -120,7 +116,8 @@ def _encode_span(trace_id: bytes, span: Span) -> bytes:
         b"\x7a\x00" if error is None else _error_status(error),
         _SPAN_FLAGS,
     ]
-    return _field(b"\x12", b"".join(parts))
+    encoded = b"".join(parts)
+    return _before_item(len(encoded)) + encoded
 
 
 def _error_status(error: str) -> bytes:
@@ -131,16 +128,12 @@ def encode_record(record: LogRecord) -> bytes:
     """Return a log record as a field of ScopeLogs."""
     time, severity, body, attributes, trace_id, _ = record
     text = body.encode()
-    parts = [
-        _RECORD_TIMES(0x09, time, 0x59, time),
-        _SEVERITIES[severity],
-        _before_body(len(text)),
-        text,
-        *map(_record_attribute, attributes.items()),
-    ]
+    encoded = _RECORD_TIMES(0x09, time, 0x59, time) + _before_body(severity, len(text)) + text
+    for pair in attributes.items():
+        encoded += _record_attributes[pair]
     if trace_id:
-        parts.append(b"\x4a\x10" + bytes.fromhex(trace_id))
-    return _field(b"\x12", b"".join(parts))
+        encoded += b"\x4a\x10" + bytes.fromhex(trace_id)
+    return _before_item(len(encoded)) + encoded
 
 
 def encode_request(

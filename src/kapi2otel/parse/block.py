@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, LarkError, Transformer
+from lark import Lark, LarkError
 
 from kapi2otel import gotext, limits
 from kapi2otel.errors import BlockError, LimitError
 from kapi2otel.model import MS, Block, Item
 from kapi2otel.parse import clocks
 from kapi2otel.parse.fields import split_fields
-from kapi2otel.parse.lexer import PartsLexer, Token
+from kapi2otel.parse.lexer import Feed, Lexer, Token
 
 _FOLD = "\u2028"
 # A legacy block omits END only if its tail is below the threshold of the usual traces.
@@ -83,30 +83,31 @@ def _read_damaged(lines: list[str]) -> tuple[Block, list[str]]:
 
 def _is_readable(line: str) -> bool:
     try:
-        return bool(list(_lexer().lex([line])))
+        return bool(list(_lexer().tokens(line)))
     except LarkError:
         return False
 
 
 def _parse(text: str) -> Block:
-    # In a list, Lark hands the text to the lexer without setting up to count its lines.
-    return _parser().parse([text])  # type: ignore[return-value]
+    # Lark.parse would set up a lexer for each block, at a tenth of the cost of parsing it.
+    block: Block = _grammar().parser.parser.parse(Feed(_lexer().tokens(text)), "start")
+    return block
 
 
 @cache
-def _parser() -> Lark:
+def _grammar() -> Lark:
     # FIELD_START is in no rule, and Lark would otherwise drop it.
     terminals = Lark(grammar_text() + "\nfields: FIELD_START", parser="lalr", start="fields")
     builder = _Builder(re.compile(terminals.get_terminal("FIELD_START").pattern.to_regexp()))
-    return Lark(grammar_text(), parser="lalr", lexer=PartsLexer, transformer=builder)
+    return Lark(grammar_text(), parser="lalr", lexer="basic", transformer=builder)
 
 
 @cache
-def _lexer() -> PartsLexer:
-    return PartsLexer(_parser().lexer_conf)
+def _lexer() -> Lexer:
+    return Lexer(_grammar().terminals)
 
 
-class _Builder(Transformer[Any, Block]):
+class _Builder:
     """Builds the model as the parser goes, so that no tree is made.
 
     A method in capitals is given a terminal as it is read, and the others the parts of a rule.

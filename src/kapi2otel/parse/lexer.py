@@ -5,12 +5,10 @@ parenthesised parts of each match, and in counting no lines or columns, which ha
 """
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from lark.common import LexerConf
 from lark.exceptions import LexError
-from lark.lexer import Lexer
+from lark.lexer import TerminalDef
 
 
 class Token:
@@ -19,23 +17,32 @@ class Token:
     start_pos = end_pos = line = end_line = column = end_column = 0
 
     type: str
-    parts: tuple[Any, ...]  # the whole text, and then each part
+    parts: tuple[str, ...]  # the whole text, and then each part
 
 
-class PartsLexer(Lexer):
-    def __init__(self, configuration: LexerConf) -> None:
-        terminals = sorted(configuration.terminals, key=lambda terminal: -terminal.priority)
+class Feed:
+    """Tokens in the form that Lark's parser reads."""
+
+    def __init__(self, tokens: Iterator[Token]) -> None:
+        self._tokens = tokens
+
+    def lex(self, parser_state: object) -> Iterator[Token]:
+        return self._tokens
+
+
+class Lexer:
+    def __init__(self, terminals: Iterable[TerminalDef]) -> None:
+        terminals = sorted(terminals, key=lambda terminal: -terminal.priority)
         patterns = [f"({terminal.pattern.to_regexp()})" for terminal in terminals]
         self._match = re.compile("|".join(patterns), re.ASCII).match
-        self._terminals: dict[int | None, tuple[str, range]] = {}
+        self._terminals: dict[int | None, tuple[str, tuple[int, ...]]] = {}
         first = 1
         for terminal, pattern in zip(terminals, patterns, strict=True):
             groups = range(first, first + re.compile(pattern).groups)
-            self._terminals[first] = (terminal.name, groups)
+            self._terminals[first] = (terminal.name, tuple(groups))
             first = groups.stop
 
-    def lex(self, texts: list[str]) -> Iterator[Token]:  # type: ignore[override]
-        (text,) = texts
+    def tokens(self, text: str) -> Iterator[Token]:
         position, end = 0, len(text)
         while position < end:
             match = self._match(text, position)

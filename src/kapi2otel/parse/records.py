@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +16,6 @@ _KLOG_SEVERITIES = {"I": 9, "W": 13, "E": 17, "F": 21}
 # By first letter: debug, trace, info, notice, warning, error, fatal, panic, critical.
 _SEVERITIES = {**_KLOG_SEVERITIES, "D": 5, "T": 5, "N": 9, "P": 21, "C": 21}
 
-_KLOG_LINE = re.compile(r"(.).{11}(\d\d)\.(\d{6}) +\d+ ([^\]]*)\] ?(.*)")
 _MESSAGE = re.compile(rf"{gotext.QUOTED} ")
 _LEVEL_TAG = re.compile(LEVEL_TAG)
 _AUDIT_ID = re.compile(r'audit(?:-?ID=|-id=|:)"([^"\\]{1,64})')
@@ -46,18 +46,18 @@ def read_line(entry: Entry) -> Line:
     return Line(21 if text.startswith(("panic: ", "fatal error: ")) else 0, text, {})
 
 
-def read_klog_run(entry: Entry) -> list[tuple[int, int, str, dict[str, Value]]]:
-    """Return the time, and then the fields of a Line, for each line of a run."""
+def read_klog_run(entry: Entry) -> Iterator[tuple[int, int, str, dict[str, Value]]]:
+    """Yield the time, and then the fields of a Line, for each line of a run."""
     minute = entry.time - int(entry.text[12:14] + entry.text[15:21]) * 1000
-    return [
-        (
-            minute + int(second + fraction) * 1000,
-            _KLOG_SEVERITIES[level],
-            body := padded.rstrip(),
-            _klog_attributes(caller, body),
+    for line in entry.text.split("\n"):
+        header, _, body = line.partition("] ")
+        time, body = minute + int(line[12:14] + line[15:21]) * 1000, body.rstrip()
+        yield (
+            time,
+            _KLOG_SEVERITIES[line[0]],
+            body,
+            _klog_attributes(header.rpartition(" ")[2], body),
         )
-        for level, second, fraction, caller, padded in _KLOG_LINE.findall(entry.text)
-    ]
 
 
 def named_audit_id(body: str, attributes: dict[str, Value]) -> str | None:
@@ -77,7 +77,7 @@ def _klog_line(text: str) -> Line:
 
 
 def _klog_attributes(caller: str, body: str) -> dict[str, Value]:
-    if body[:1] == '"' and (message := _MESSAGE.match(body)):
+    if body and body[0] == '"' and (message := _MESSAGE.match(body)):
         pairs = gotext.pairs(body, message.end())
         if pairs and len(pairs) <= limits.ATTRIBUTES:
             return (clip_values(pairs) if len(body) > SURELY_SHORT else pairs) | _caller(caller)

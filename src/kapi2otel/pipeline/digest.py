@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -167,22 +167,22 @@ class _Digester:
             self._add_records(entry, [(entry.time, *line)])
 
     def _add_records(
-        self, entry: Entry, lines: list[tuple[int, int, str, dict[str, Value]]]
+        self, entry: Entry, lines: Iterable[tuple[int, int, str, dict[str, Value]]]
     ) -> None:
         _, render, least_severity = self._rendering
-        counts, source = self._result.counts, entry.source
+        counts, source, since, until = self._result.counts, entry.source, self._since, self._until
         records = self._result.records.setdefault(source, [])
+        may_name_a_request = entry.kind == "json" or "audit" in entry.text
         for time, severity, body, attributes in lines:
             if render is None or severity < least_severity:
                 counts[_LOGS_NOT_WANTED] += 1
                 continue
-            if not self._since <= time <= self._until:
+            if not since <= time <= until:
                 counts[OUTSIDE_THE_WINDOW] += 1
                 continue
             trace_id = None
-            if "audit" in body or entry.kind == "json":
-                audit_id = named_audit_id(body, attributes)
-                trace_id = audit_id and ids.linked_trace_id(audit_id, self._options.id_salt)
+            if may_name_a_request and (audit_id := named_audit_id(body, attributes)):
+                trace_id = ids.linked_trace_id(audit_id, self._options.id_salt)
             record = LogRecord(time, severity, body, attributes, trace_id, source)
             if len(body) <= limits.BODY_CHARACTERS:
                 records.append(render(record))

@@ -2,20 +2,21 @@
 
 import heapq
 from bisect import bisect_right
-from operator import attrgetter
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from operator import itemgetter
 
-from kapi2otel.model import MS, Stretch, Value
+from kapi2otel.model import Stretch, Value
 from kapi2otel.rebuild.timing import Node
 from kapi2otel.rebuild.vocabulary import CAUSES, NO_MEANING, PRESUMED_ETCD, TIMINGS, UNKNOWN
 
 SHARE_KEYS = {cause: f"kapi2otel.time.{cause}_ms" for cause in CAUSES}
-_END = attrgetter("end")
+_END = itemgetter(1)
 # A real step overlaps a few; looking no further keeps a block of any size linear.
 _MOST_STRETCHES = 100
 
 
-class Blame(NamedTuple):
+@dataclass(slots=True)
+class Blame:
     shares: dict[str, int]
     presumed: dict[str, int]  # the part of each share that is not in the log
     stretches: list[Stretch]
@@ -25,7 +26,7 @@ class Blame(NamedTuple):
 
     def attributes(self) -> dict[str, Value]:
         shares = self.shares
-        cause = max(shares, key=shares.__getitem__, default=UNKNOWN)
+        cause = _largest(shares)
         attributes: dict[str, Value] = {"kapi2otel.cause": cause}
         if cause != UNKNOWN:
             attributes["kapi2otel.cause_basis"] = (
@@ -40,8 +41,17 @@ class Blame(NamedTuple):
 _Claim = tuple[int, int, int, str, bool]
 
 
+def _largest(shares: dict[str, int]) -> str:
+    """Return the first of the largest shares. For so few, `max` with a key is much slower."""
+    largest, most = UNKNOWN, -1
+    for cause, share in shares.items():
+        if share > most:
+            largest, most = cause, share
+    return largest
+
+
 def milliseconds(duration: int) -> float:
-    return duration // 1000 / (MS // 1000)
+    return duration // 1000 / 1000
 
 
 def presume_untraced_calls(handler: Node, *, complete: bool, stream: bool) -> None:
@@ -57,7 +67,7 @@ def presume_untraced_calls(handler: Node, *, complete: bool, stream: bool) -> No
     if handler.name == "List" and handler.children and "api-version" in handler.fields:
         last = handler.children[-1]
         if not last.exact and last.meaning.cause == "etcd":
-            last.meaning = last.meaning._replace(presumed=True)
+            last.meaning = replace(last.meaning, presumed=True)
     # A Get that fails returns before the step that would have timed its read.
     if handler.name == "Get" and complete and not stream and not handler.children:
         handler.meaning = PRESUMED_ETCD
@@ -86,8 +96,8 @@ def blame(root: Node) -> Blame:
             if is_presumed:
                 presumed[cause] = presumed.get(cause, 0) + end - now
             if stretches and stretches[-1][1:] == (now, cause):
-                now = stretches.pop().start
-            stretches.append(Stretch(now, end, cause))
+                now = stretches.pop()[0]
+            stretches.append((now, end, cause))
             now = end
         if until <= now:
             heapq.heappop(running)
@@ -121,7 +131,7 @@ def own_cause(node: Node, whole: Blame) -> tuple[str, bool]:
         overlap = min(end, node.end) - max(start, node.start)
         shares[cause] = shares.get(cause, 0) + overlap
         shares[UNKNOWN] -= overlap
-    cause = max(shares, key=shares.__getitem__) if len(shares) > 1 else node.meaning.cause
+    cause = _largest(shares) if len(shares) > 1 else node.meaning.cause
     return cause, whole.is_presumed(cause)
 
 
@@ -150,10 +160,10 @@ def blame_request(
             if (extra := min(duration - shares.get(cause, 0), unexplained)) > 0:
                 shares[cause] = shares.get(cause, 0) + extra
                 unexplained -= extra
-    placed = {stretch.cause for stretch in stretches}
+    placed = {cause for _, _, cause in stretches}
     # Wherever it began, a wait of more than half the request covered its middle.
     stretches += [
-        Stretch(end - share, start + share, cause)
+        (end - share, start + share, cause)
         for cause, share in shares.items()
         if cause not in placed and 2 * share > end - start
     ]

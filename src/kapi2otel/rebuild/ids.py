@@ -3,8 +3,9 @@
 import re
 from hashlib import blake2b
 
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_UUID = re.compile("-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4, 12)))
 _ZERO_UUID = "00000000-0000-0000-0000-000000000000"
+_HASHES = {size: blake2b(digest_size=size) for size in (8, 16)}  # quicker to copy than to make
 
 
 def trace_id(audit_id: str, identity: str, salt: str) -> str:
@@ -30,4 +31,6 @@ def related_span_id(span_id: str, place: int | str) -> str:
 
 
 def _digest(text: str, size: int) -> str:
-    return blake2b(text.encode("utf-8", "backslashreplace"), digest_size=size).hexdigest()
+    digest = _HASHES[size].copy()
+    digest.update(text.encode("utf-8", "backslashreplace"))
+    return digest.hexdigest()

@@ -5,8 +5,9 @@ response" in a Get is the storage read. A name that is not listed has the cause 
 """
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 UNKNOWN = "unknown"
 CAUSES = (
@@ -15,7 +16,8 @@ CAUSES = (
 )
 
 
-class Meaning(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Meaning:
     cause: str = UNKNOWN  # of a step, or of the time in a trace that nothing inside explains
     presumed: bool = False
     role: Literal["", "storage", "webhook", "response"] = ""  # of a trace that a handler starts
@@ -33,6 +35,7 @@ _ETCD_CALL = Meaning("etcd", role="storage", calls="etcd")
 _CACHE_READ = Meaning("cache", role="storage")
 _WEBHOOK_CALL = Meaning("webhook", role="webhook", calls="webhook")
 PRESUMED_ETCD = Meaning("etcd", presumed=True)
+_UNCACHED_GET = Meaning("etcd", presumed=True, role="storage")
 NO_MEANING = Meaning()
 
 TRACES = {
@@ -191,5 +194,5 @@ def step_meaning(name: str, trace_name: str, up_to_1_24: bool) -> Meaning:
 def trace_meaning(name: str, fields: dict[str, str]) -> Meaning:
     # A read that asks for no version goes past the cache, to an etcd call that prints no trace.
     if name == "cacher.Get" and not fields.get("resource-version"):
-        return PRESUMED_ETCD._replace(role="storage")
+        return _UNCACHED_GET
     return TRACES.get(name, NO_MEANING)

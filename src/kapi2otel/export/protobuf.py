@@ -141,9 +141,13 @@ def encode_request(
 ) -> bytes:
     """Wrap encoded items in an export request; the wrapping is the same for both signals."""
     scope_field = _field(b"\x0a", _field(b"\x0a", scope.encode()))
-    groups = []
+    parts = []
     for source, items in batch.items():
         attributes = b"".join(_attribute(b"\x0a", *pair) for pair in resource(source).items())
-        scoped = _field(b"\x12", scope_field + b"".join(items))
-        groups.append(_field(b"\x0a", _field(b"\x0a", attributes) + scoped))
-    return b"".join(groups)
+        # The items are most of the request, so they are copied only once.
+        size = sum(map(len, items))
+        head = (
+            _field(b"\x0a", attributes) + b"\x12" + _varint(len(scope_field) + size) + scope_field
+        )
+        parts += [b"\x0a", _varint(len(head) + size), head, *items]
+    return b"".join(parts)

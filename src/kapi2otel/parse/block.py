@@ -140,16 +140,10 @@ class _Builder:
         return self._item(token, None, 0)
 
     def nested(self, parts: list[Any]) -> Item:
-        return self.unclosed(parts[:-1])
+        return self._trace(parts[0], parts[1:-1])
 
     def unclosed(self, parts: list[Any]) -> Item:
-        items, depth = parts[1:], 1
-        for item in items:
-            if item.depth >= depth:
-                depth = item.depth + 1
-        if depth > limits.NESTING_DEPTH:
-            raise LimitError(f"it nests deeper than the limit of {limits.NESTING_DEPTH} levels")
-        return self._item(parts[0], items, depth)
+        return self._trace(parts[0], parts[1:])
 
     def unopened(self, parts: list[Any]) -> None:
         return None
@@ -183,6 +177,15 @@ class _Builder:
 
     OLDEST_STEP = LEGACY_STEP
     OLDEST_END = END
+
+    def _trace(self, opening: Token, items: list[Item]) -> Item:
+        depth = 1
+        for item in items:
+            if item.depth >= depth:
+                depth = item.depth + 1
+        if depth > limits.NESTING_DEPTH:
+            raise LimitError(f"it nests deeper than the limit of {limits.NESTING_DEPTH} levels")
+        return self._item(opening, items, depth)
 
     def _item(self, token: Token, items: list[Item] | None, depth: int) -> Item:
         _, name, fields, milliseconds, second, fraction = token.parts

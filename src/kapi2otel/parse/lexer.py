@@ -33,14 +33,15 @@ class Feed:
 class Lexer:
     def __init__(self, terminals: Iterable[TerminalDef]) -> None:
         terminals = sorted(terminals, key=lambda terminal: -terminal.priority)
-        patterns = [f"({terminal.pattern.to_regexp()})" for terminal in terminals]
+        # An empty group at the end tells which terminal matched. One around it would hide the
+        # first character, by which the regex engine passes over an alternative.
+        patterns = [f"{terminal.pattern.to_regexp()}()" for terminal in terminals]
         self._match = re.compile("|".join(patterns), re.ASCII).match
         self._terminals: dict[int | None, tuple[str, tuple[int, ...]]] = {}
-        first = 1
+        marker = 0
         for terminal, pattern in zip(terminals, patterns, strict=True):
-            groups = range(first, first + re.compile(pattern).groups)
-            self._terminals[first] = (terminal.name, tuple(groups))
-            first = groups.stop
+            first, marker = marker + 1, marker + re.compile(pattern).groups
+            self._terminals[marker] = (terminal.name, (0, *range(first, marker)))
 
     def tokens(self, text: str) -> Iterator[Token]:
         position, end = 0, len(text)

@@ -55,17 +55,8 @@ def block_piece(block: Block, start: int, entry: Entry) -> Piece:
         role = "inner"
     subject = fields.get("url") or fields.get("key") or fields.get("type") or fields.get("resource")
     detail = fields.get("user-agent") or fields.get("operation", "")
-    return Piece(
-        role=role,
-        name=name,
-        audit_id=audit_id or "",
-        subject=subject or "",
-        detail=detail,
-        start=start,
-        end=start + block.total,
-        content=block,
-        origin=Origin.of(entry),
-    )
+    end, origin = start + block.total, Origin.of(entry)
+    return Piece(role, name, audit_id or "", subject or "", detail, start, end, block, origin)
 
 
 def request_piece(request: Request, entry: Entry) -> Piece | None:

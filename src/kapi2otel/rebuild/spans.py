@@ -1,6 +1,7 @@
 """One request's blocks, access line and audit event as a trace."""
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from kapi2otel.model import Block, Request, Source, Span, Trace, Value
 from kapi2otel.rebuild import cause, ids, timing
@@ -14,7 +15,8 @@ from kapi2otel.text import SURELY_SHORT, clip, clip_values
 _LONGEST_NAME = 250
 
 
-class Started(NamedTuple):
+@dataclass(slots=True)
+class Started:
     """A block and the instant at which it began."""
 
     block: Block
@@ -22,7 +24,8 @@ class Started(NamedTuple):
     inferred: bool = False  # joined by time and type, for want of an audit id
 
 
-class Parts(NamedTuple):
+@dataclass(slots=True)
+class Parts:
     """All that the inputs say of one request. There is a main block, or a request, or both."""
 
     main: Started | None

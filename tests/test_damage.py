@@ -127,6 +127,13 @@ def test_no_damage_loses_a_line(tmp_path_factory, edits):
     assert {mark for mark in re.findall(r"mark\d\w+", text) if mark not in kept} == set()
 
 
+def test_a_changed_end_line_costs_only_itself(tmp_path):
+    result = read(write(tmp_path, logs.get(1, logs.START).replace(" END", ' END",}')))
+    block, step = result.spans()
+    assert block.attributes["kapi2otel.incomplete"] and step.name == "About to write a response"
+    assert [record.body for record in result.records] == ['Trace[1]: [600ms] [600ms] END",}']
+
+
 def test_a_field_with_newlines_does_not_break_its_block(tmp_path):
     error = 'denied:\n\n  * first, "one"\n{"message":"second"}\n[third] (x)'
     text = logs.block(

@@ -224,6 +224,9 @@ ENVELOPES = {
         delimiter=";",
         title="My export\n\n",
     ),
+    "csv with carriage returns": lambda text: re.sub(
+        r"\r?\n", "\r", table(["time", "message"], lambda t, line: [iso(t), line])(text)
+    ),
     "csv without a header": table(None, lambda t, entry: [iso(t), entry], timed_entries),
     "logcli jsonl": each(
         lambda t, line: {"labels": {"pod": POD}, "line": line, "timestamp": iso(t, 1)},

@@ -66,11 +66,15 @@ def _undo_pasting(text: str) -> str:
 
 
 def _read_damaged(lines: list[str]) -> tuple[Block, list[str]]:
-    if not _is_readable(lines[0]):
+    header, *body = lines
+    if not _is_block(header):
         raise BlockError("its header is cut short or changed")
-    kept, left_out = lines[:1], []
-    for line in lines[1:]:
-        if _is_readable(f"\n{line}"):
+    kept, left_out = [header], []
+    belongs = {"": False}  # by terminal: a changed line can pass for one of another dialect
+    for line in body:
+        if (terminal := _terminal(f"\n{line}")) not in belongs:
+            belongs[terminal] = _is_block(f"{header}\n{line}")
+        if belongs[terminal]:
             kept.append(line)
         else:
             left_out.append(line.replace(_FOLD, "\n"))
@@ -81,11 +85,21 @@ def _read_damaged(lines: list[str]) -> tuple[Block, list[str]]:
     return block._replace(complete=block.complete and not left_out), left_out
 
 
-def _is_readable(line: str) -> bool:
+def _terminal(line: str) -> str:
+    """Return the terminal that a line begins with, or nothing if it cannot all be read."""
     try:
-        return bool(list(_lexer().tokens(line)))
+        first, *_ = _lexer().tokens(line)
+    except LarkError:
+        return ""
+    return first.type
+
+
+def _is_block(text: str) -> bool:
+    try:
+        _parse(text)
     except LarkError:
         return False
+    return True
 
 
 def _parse(text: str) -> Block:

@@ -30,9 +30,9 @@ def sniff(head: str) -> Layout:
     """Judge everything but the order, which takes dated entries."""
     if documents.BEGINNING.match(head):
         return Layout(is_document=True)
-    if delimiter := tables.find_delimiter(head):
-        return Layout(delimiter=delimiter)
     newline = "\r" if head.count("\r") > 10 * head.count("\n") else "\n"
+    if delimiter := tables.find_delimiter(head.replace(newline, "\n")):
+        return Layout(delimiter=delimiter, newline=newline)
     headers = [len(_KLOG_HEADER.findall(line)) for line in head.split(newline, 200)[:200]]
     return Layout(
         newline=newline,

@@ -52,7 +52,8 @@ def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
     if layout.is_document:
         batches = _document_rows(texts)
     elif layout.delimiter:
-        batches = tables.table_rows(texts, layout.delimiter)
+        lines = (text.replace(layout.newline, "\n") for text in texts)
+        batches = tables.table_rows(lines, layout.delimiter)
     else:
         batches = _line_rows(texts, layout)
     return _reversed(batches, layout.ties_are_in_order) if layout.newest_first else batches

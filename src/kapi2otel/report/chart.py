@@ -53,7 +53,9 @@ class _Scale:
         self.first = timeline.first // period * period
         self.last = (timeline.last // period + 1) * period
         durations = [max(dot.duration, MS) for dot in timeline.dots]
-        self.shortest, self.longest = min(durations) / 1.15, max(durations) * 1.15
+        # Durations that are all alike still get an axis with two ticks.
+        self.longest = max(durations) * 1.15
+        self.shortest = min(min(durations) / 1.15, self.longest / 4)
 
     def x(self, time: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (time - self.first) / (self.last - self.first), 1)

@@ -204,7 +204,7 @@ def main():
     parser.add_argument("samples", nargs="*", type=Path, help="default: the project's fixtures")
     parser.add_argument("--mb", type=float, default=30)
     parser.add_argument("--large-mb", type=float, default=300, help="for memory; 0 leaves it out")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -111,9 +111,12 @@ def _parse(text: str) -> Block:
 @cache
 def _grammar() -> Lark:
     # FIELD_START is in no rule, and Lark would otherwise drop it.
-    terminals = Lark(grammar_text() + "\nfields: FIELD_START", parser="lalr", start="fields")
-    builder = _Builder(re.compile(terminals.get_terminal("FIELD_START").pattern.to_regexp()))
-    return Lark(grammar_text(), parser="lalr", lexer="basic", transformer=builder)
+    text, builder = grammar_text() + "\nfields: FIELD_START", _Builder()
+    grammar = Lark(
+        text, parser="lalr", lexer="basic", start=["start", "fields"], transformer=builder
+    )
+    builder.field_start = re.compile(grammar.get_terminal("FIELD_START").pattern.to_regexp())
+    return grammar
 
 
 @cache
@@ -127,8 +130,7 @@ class _Builder:
     A method in capitals is given a terminal as it is read, and the others the parts of a rule.
     """
 
-    def __init__(self, field_start: re.Pattern[str]) -> None:
-        self._field_start = field_start
+    field_start: re.Pattern[str]
 
     def block(self, parts: list[Any]) -> Block:
         header, number, name, fields, date, second, fraction, printed_total = parts[0].parts
@@ -209,7 +211,7 @@ class _Builder:
         )
 
     def _fields(self, text: str | None = None) -> dict[str, str]:
-        return split_fields(text.replace(_FOLD, "\n"), self._field_start) if text else {}
+        return split_fields(text.replace(_FOLD, "\n"), self.field_start) if text else {}
 
 
 def _legacy(

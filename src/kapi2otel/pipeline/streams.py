@@ -218,7 +218,8 @@ class Stream:
         announced = {
             entry: found[1]
             for entry in entries
-            if "Version: v" in entry.text and (found := _VERSION.search(entry.text, 0, 300))
+            if entry.kind not in ("klog_run", "klog_block") and "Version: v" in entry.text
+            if (found := _VERSION.search(entry.text, 0, 300))
         }
         for entry, version in announced.items():
             self._versioned.setdefault(entry.source, entry.source._replace(version=version))

@@ -34,7 +34,10 @@ def decode(chunks: Iterable[bytes]) -> Iterator[str]:
             encoding = encoding_of(chunk) or "utf-8"
             errors = "replace" if "16" in encoding else "surrogateescape"
             decoder = codecs.getincrementaldecoder(encoding)(errors)
-        if text := decoder.decode(chunk).replace("\0", ""):
+        text = decoder.decode(chunk)
+        if "\0" in text:  # far quicker to ask than to replace
+            text = text.replace("\0", "")
+        if text:
             yield text
     if decoder is not None and (text := decoder.decode(b"", final=True)):
         yield text

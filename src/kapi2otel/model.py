@@ -74,6 +74,7 @@ class Entry:
     header: tuple[str, str, str] | None = None  # level, file and line, where an export took them
     time: int = 0
     utc_offset: int = 0
+    run_length: int = 1  # how many one-line entries a "klog_run" stands for
     already_sent: bool = False  # read again only because a later entry may join it
 
 

@@ -46,8 +46,6 @@ def _one_line_each(text: str) -> str:
         return _OLDEST_LINE.sub(r"\n\1", " ".join(text.split()))
     # The number is drawn as the block is printed, so no client can put this prefix in a value.
     prefix = text[: text.find(":") + 1]
-    if text.count(prefix) == text.count(f"\n{prefix}") + 1 == text.count("\n") + 1:
-        return text.rstrip()
     lines = text.split(prefix)[1:] if prefix else [text]
     return "\n".join([prefix + line.rstrip().replace("\n", _FOLD) for line in lines])
 

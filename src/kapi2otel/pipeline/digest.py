@@ -54,7 +54,7 @@ class _Digester:
 
     def run(self, entries: list[Entry]) -> Digest:
         result = self._result
-        result.counts["entries"] = len(entries)
+        result.counts["entries"] = sum(entry.run_length for entry in entries)
         for entry in entries:
             if entry.kind == "klog_block":
                 self._block(entry, entry.text[entry.text.index("]") + 1 :].lstrip())
@@ -71,14 +71,11 @@ class _Digester:
         return result
 
     def _klog_lines(self, entry: Entry) -> None:
-        is_run = entry.kind == "klog_run"
-        lines = entry.text.count("\n") + 1 if is_run else 1
-        self._result.counts["entries"] += lines - 1
         if entry.already_sent:
             return
         if self._rendering.record is None:
-            self._result.counts[_LOGS_NOT_WANTED] += lines
-        elif is_run:
+            self._result.counts[_LOGS_NOT_WANTED] += entry.run_length
+        elif entry.kind == "klog_run":
             self._add_records(entry, read_klog_run(entry))
         else:
             self._record(entry, read_line(entry))

@@ -53,6 +53,7 @@ class Framed(NamedTuple):
 
     kind: str
     text: str
+    lines: int
 
 
 TITLE = Skipped("title")

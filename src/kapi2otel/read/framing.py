@@ -51,7 +51,10 @@ class Framer:
                 self._line(row, START.match(row), position, self._bare, None, 0)
             elif type(row) is Framed:
                 self._is_wrapped = False
-                self.assembler.begin(row.kind, row.text, self._file, position, self._bare, None)
+                kind, text, lines = row
+                entry = self.assembler.begin(kind, text, self._file, position, self._bare, None)
+                if kind == "klog_run":
+                    entry.run_length = lines
             else:
                 self._record(row, position, self._bare, None, 0)
 

@@ -95,8 +95,9 @@ def _add_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int
         if whole.start() > start:
             position = _add_single_lines(rows, position, text[start + 1 : whole.start()], layout)
         kind = whole.lastgroup or ""
-        rows.append((position, Framed(kind, lines := whole[kind])))
-        position, start = position + (lines.count("\n") + 1) * LINE, whole.end()
+        lines = (entry := whole[kind]).count("\n") + 1
+        rows.append((position, Framed(kind, entry, lines)))
+        position, start = position + lines * LINE, whole.end()
     return _add_single_lines(rows, position, text[start + 1 :], layout)
 
 

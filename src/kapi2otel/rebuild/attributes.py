@@ -11,16 +11,14 @@ _CONVENTIONS = {
     "protocol": "network.protocol.version",
 }
 _COUNTS = frozenset({"count", "len", "size", "limit", "Depth", "object-count", "event-count"})
-_SPECIAL = _COUNTS | _CONVENTIONS.keys() | {"firstWrite", "err", "error"}
+_CONVERTED = _COUNTS | {"protocol", "firstWrite", "err", "error"}
 
 
 def field_attributes(fields: dict[str, str]) -> dict[str, Value]:
     attributes: dict[str, Value] = {}
     for key, text in fields.items():
-        if key not in _SPECIAL:
-            if text:
-                attributes[key] = text
-        elif (value := _convert(key, text)) != "":
+        value = _convert(key, text) if key in _CONVERTED else text
+        if value != "":
             attributes[_CONVENTIONS.get(key, key)] = value
     return attributes
 

@@ -103,7 +103,7 @@ def test_stray_bytes_are_spelled_out(tmp_path):
     [
         (None, "No such file"),
         (b"", "is empty"),
-        (gzip.compress(b""), "is empty"),
+        (gzip.compress(b"", mtime=0), "is empty"),
         (bytes(range(256)) * 20, "is binary"),
         (b"Dear diary\n", "has no klog line"),
         (b"PK\x03\x04 and no more", "zip"),

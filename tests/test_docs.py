@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 from support.common import CAPTURES, ROOT, capture, read
@@ -23,12 +25,7 @@ def test_every_command_and_attribute_is_documented():
     assert {key for key in ours if f"`{key}`" not in spans} == set()
 
 
-def test_the_python_examples_run(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    exec(
-        "\n".join(
-            re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-        ),
-        {},
-    )
-    assert '"name": "Get configmaps"' in capsys.readouterr().out
+def test_the_python_examples_run():
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    output = subprocess.check_output([sys.executable, "-c", "\n".join(examples)], cwd=ROOT)
+    assert b'"name": "Get configmaps"' in output

@@ -14,6 +14,7 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.output import Progress, say, silence, summary_lines
 from kapi2otel.errors import Error
+from kapi2otel.parse.clocks import FIRST_YEAR, LAST_YEAR
 from kapi2otel.pipeline.options import Options, Rendering
 from kapi2otel.report.finding import WHY_NO_BLOCKS
 from kapi2otel.text import valid_unicode
@@ -29,7 +30,7 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     ),
     click.option(
         "--year",
-        type=click.IntRange(1971, 2200),
+        type=click.IntRange(FIRST_YEAR, LAST_YEAR),
         metavar="YEAR",
         help="The year in which the log begins. [default: from the log]",
     ),

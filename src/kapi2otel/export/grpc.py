@@ -71,11 +71,9 @@ def _read_failure(error: Any) -> Reply:
     if code in _RETRYABLE or (code == StatusCode.RESOURCE_EXHAUSTED and retry_after is not None):
         return Reply(Verdict.TRY_AGAIN, reason, retry_after=retry_after)
     if code == StatusCode.UNAUTHENTICATED:
-        return Reply(
-            Verdict.FATAL, f"not authenticated ({reason}). {replies.UNAUTHENTICATED_REMEDY}"
-        )
+        return replies.unauthenticated(reason)
     if code == StatusCode.PERMISSION_DENIED:
-        return Reply(Verdict.FATAL, f"not permitted ({reason}). {replies.FORBIDDEN_REMEDY}")
+        return replies.forbidden(reason)
     if code == StatusCode.UNIMPLEMENTED:
         return Reply(Verdict.NO_SUCH_SIGNAL, reason)
     return Reply(Verdict.INVALID if code == StatusCode.INVALID_ARGUMENT else Verdict.FAILED, reason)

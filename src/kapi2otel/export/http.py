@@ -94,11 +94,9 @@ def _read_response(response: requests.Response, body: bytes) -> Reply:
     if code in (429, 502, 503, 504):
         return Reply(Verdict.TRY_AGAIN, reason, retry_after=_retry_after(response))
     if code == 401:
-        return Reply(
-            Verdict.FATAL, f"not authenticated ({reason}). {replies.UNAUTHENTICATED_REMEDY}"
-        )
+        return replies.unauthenticated(reason)
     if code in (403, 407):
-        return Reply(Verdict.FATAL, f"not permitted ({reason}). {replies.FORBIDDEN_REMEDY}")
+        return replies.forbidden(reason)
     if code in (404, 405, 501):
         return Reply(Verdict.NO_SUCH_SIGNAL, reason)
     if code == 413 or (code == 400 and replies.SAYS_TOO_LARGE.search(reason)):

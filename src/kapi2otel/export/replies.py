@@ -15,8 +15,6 @@ TLS_REMEDY = (
     "Check http:// against https://. For a private CA set OTEL_EXPORTER_OTLP_CERTIFICATE, and for "
     "mTLS also OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY."
 )
-UNAUTHENTICATED_REMEDY = "Give valid credentials with --header or OTEL_EXPORTER_OTLP_HEADERS."
-FORBIDDEN_REMEDY = "Check that the credentials and the tenant may write this signal."
 
 
 class Verdict(Enum):
@@ -41,6 +39,16 @@ class Reply(NamedTuple):
 class Transport(Protocol):
     def attempt(self, request: bytes) -> Reply: ...
     def close(self) -> None: ...
+
+
+def unauthenticated(reason: str) -> Reply:
+    remedy = "Give valid credentials with --header or OTEL_EXPORTER_OTLP_HEADERS."
+    return Reply(Verdict.FATAL, f"not authenticated ({reason}). {remedy}")
+
+
+def forbidden(reason: str) -> Reply:
+    remedy = "Check that the credentials and the tenant may write this signal."
+    return Reply(Verdict.FATAL, f"not permitted ({reason}). {remedy}")
 
 
 def read_success(body: bytes) -> Reply | None:

@@ -11,6 +11,7 @@ demo: .venv/installed
 	$(BIN)/kapi2otel show examples --top 3 --quiet
 
 test: .venv/installed-test
+	@$(BIN)/python -m compileall -q src  # hundreds of tests start the program
 	$(BIN)/pytest -n auto
 
 lint: .venv/installed-lint

@@ -2,7 +2,7 @@
 
 from kapi2otel.api import parse_block, read_log, to_readable_spans
 from kapi2otel.errors import BlockError, Error, InputError
-from kapi2otel.model import LogRecord, Span, Trace
+from kapi2otel.model.records import LogRecord, Span, Trace
 
 __all__ = [
     "BlockError",

@@ -7,10 +7,14 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING
 
 from kapi2otel.errors import BlockError
-from kapi2otel.model import LogRecord, Trace
+from kapi2otel.model.records import LogRecord, Trace
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
+
+    from kapi2otel.pipeline.options import Options
+    from kapi2otel.pipeline.run import Inputs
+    from kapi2otel.pipeline.summary import Summary
 
 
 def read_log(
@@ -23,18 +27,25 @@ def read_log(
 
     Raises InputError if there is no log to read. Lesser problems go to the `kapi2otel` logger.
     """
-    from kapi2otel.pipeline.options import Options, Rendering, unchanged
-    from kapi2otel.pipeline.run import Run, find_inputs
+    from kapi2otel.pipeline.options import Options
+    from kapi2otel.pipeline.run import find_inputs
     from kapi2otel.pipeline.summary import Summary
 
     options = Options(year=year, timezone=timezone, id_salt=id_salt)
     summary = Summary(logging.getLogger("kapi2otel").warning)
     found = find_inputs([os.fspath(path) for path in inputs], options, summary)
-    for output in Run(found, options, Rendering(unchanged, unchanged), summary).outputs():
-        for records in output.records.values():
-            yield from records
-        for trace in output.traces:
-            yield trace.product
+    yield from _read(found, options, summary)
+
+
+def _read(inputs: "Inputs", options: "Options", summary: "Summary") -> Iterator[Trace | LogRecord]:
+    from kapi2otel.model.entries import Wants
+    from kapi2otel.pipeline.options import View, as_they_are
+    from kapi2otel.pipeline.run import Run
+
+    for output in Run(inputs, options, View(Wants(), as_they_are), summary).outputs():
+        for records in output.products:
+            yield from records.logs
+            yield from (request.trace for request in records.requests if request.trace)
 
 
 def parse_block(text: str, *, timezone: tzinfo | None = None, id_salt: str = "") -> Trace:
@@ -43,9 +54,13 @@ def parse_block(text: str, *, timezone: tzinfo | None = None, id_salt: str = "")
     Raises BlockError unless the text is exactly one readable block.
     """
     from kapi2otel.pipeline.options import Options
-    from kapi2otel.pipeline.text import traces_in
+    from kapi2otel.pipeline.run import text_as_input
+    from kapi2otel.pipeline.summary import Summary
 
-    traces, leftovers = traces_in(text, Options(timezone=timezone, id_salt=id_salt))
+    options = Options(timezone=timezone, id_salt=id_salt)
+    items = list(_read(text_as_input(text, options), options, Summary(lambda text: None)))
+    traces = [item for item in items if isinstance(item, Trace)]
+    leftovers = [item for item in items if isinstance(item, LogRecord)]
     if len(traces) != 1:
         raise BlockError(f"expected one readable Trace block, found {len(traces)}")
     if leftovers:
@@ -57,7 +72,7 @@ def to_readable_spans(
     trace: Trace, *, resource_attributes: Mapping[str, str] | None = None
 ) -> "list[ReadableSpan]":
     """Return a trace as SDK spans, to be passed to any SpanExporter's `export`."""
-    from kapi2otel.export.resources import Resources
-    from kapi2otel.export.sdk import readable_spans
+    from kapi2otel.otlp.resources import Resources
+    from kapi2otel.otlp.sdk import readable_spans
 
     return readable_spans(trace, Resources(resource_attributes))

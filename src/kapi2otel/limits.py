@@ -39,3 +39,9 @@ ATTRIBUTES = 120
 
 # A longer entry is sent as several records. At four bytes a character this fits Loki's 256 KB.
 BODY_CHARACTERS = 60_000
+
+# Records that `replay --speed` holds to put them in order. Past this the earliest go out anyway.
+PACED_RECORDS = 20_000
+
+# Keys in a table of the report. The lightest half is then merged or dropped.
+KEYS = 2_000

@@ -16,6 +16,11 @@ from typing import NamedTuple
 import pytest
 
 import kapi2otel
+from kapi2otel.model.entries import Wants
+from kapi2otel.model.records import Records
+from kapi2otel.pipeline.options import Options, View, as_they_are
+from kapi2otel.pipeline.run import Run, find_inputs
+from kapi2otel.pipeline.summary import Summary
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -81,6 +86,18 @@ def read(*inputs, **options):
     items = list(kapi2otel.read_log(*inputs, **options))
     traces = [item for item in items if isinstance(item, kapi2otel.Trace)]
     return Read(traces, [item for item in items if isinstance(item, kapi2otel.LogRecord)])
+
+
+def records_of(*inputs, wants=None, **options):
+    """Return what the stages hand to a command, as one batch."""
+    options, summary, whole = Options(**options), Summary(lambda text: None), Records()
+    found = find_inputs(list(map(str, inputs)), options, summary)
+    for output in Run(found, options, View(wants or Wants(), as_they_are), summary).outputs():
+        for records in output.products:
+            whole.requests += records.requests
+            whole.logs += records.logs
+    whole.counts = summary.counts
+    return whole
 
 
 def write(folder, content, name="apiserver.log"):

@@ -13,7 +13,7 @@ from kapi2otel.cli.report import report
 from kapi2otel.cli.send import send
 from kapi2otel.cli.show import show
 from kapi2otel.errors import Error
-from kapi2otel.tuning import collect_less_often
+from kapi2otel.pipeline.workers import collect_less_often
 
 INTERRUPTED = 130
 

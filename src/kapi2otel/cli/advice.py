@@ -1,11 +1,11 @@
 """After a delivery: links to the traces, and the traps of backends with default settings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlencode, urlsplit
 
-from kapi2otel.export.endpoints import Endpoint
-from kapi2otel.model import MINUTE
+from kapi2otel.delivery.endpoints import Endpoint
+from kapi2otel.model.units import MINUTE
 from kapi2otel.report import words
 
 _JAEGER_UI_PORT = 16686
@@ -21,7 +21,7 @@ def links(
     ui_url: str | None,
     service: str,
     period: tuple[int, int],
-    slowest: list[tuple[int, str, str]],
+    slowest: Sequence[tuple[int, str, str]],
 ) -> list[str]:
     if ui_url:
         base, lines = ui_url, ["In Jaeger:"]

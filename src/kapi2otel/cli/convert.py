@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.pipeline.options import Rendering
+from kapi2otel.model.entries import Wants
+from kapi2otel.otlp.batches import Encoder
+from kapi2otel.pipeline.options import View
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
@@ -24,22 +26,22 @@ def convert(reading: Reading, output: Path, logs_output: Path | None) -> None:
     Example:
       kapi2otel convert apiserver.log -o spans.jsonl --logs-output logs.jsonl
     """
-    from kapi2otel.export import jsonlines
-    from kapi2otel.export.resources import Resources
+    from kapi2otel.delivery.files import writing_otlp
+    from kapi2otel.otlp import jsonlines
+    from kapi2otel.otlp.resources import Resources
 
-    rendering = Rendering(jsonlines.encode_trace, jsonlines.encode_record if logs_output else None)
-    outputs = reading.outputs(rendering, writing=(output, logs_output))
+    encoder = Encoder(jsonlines.encode_trace, jsonlines.encode_record)
+    view = View(Wants(logs=logs_output is not None), encoder)
+    outputs = reading.outputs(view, writing=(output, logs_output))
     resources = Resources(reading.resource_attributes)
     with ExitStack() as files:
-        spans = files.enter_context(jsonlines.writing(output, "traces", resources))
-        records = logs_output and files.enter_context(
-            jsonlines.writing(logs_output, "logs", resources)
-        )
+        spans = files.enter_context(writing_otlp(output, "traces", resources))
+        records = logs_output and files.enter_context(writing_otlp(logs_output, "logs", resources))
         for batch in outputs:
-            for trace in batch.traces:
-                spans.add(trace.source, trace.product)
-            if records:
-                for source, rendered in batch.records.items():
-                    records.add(source, rendered)
+            for encoded in batch.products:
+                for trace in encoded.traces:
+                    spans.add(trace)
+                if records:
+                    records.add(encoded.logs)
             if batch.is_quiet:
                 spans.flush()

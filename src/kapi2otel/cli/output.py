@@ -6,8 +6,9 @@ import sys
 import time
 from typing import TYPE_CHECKING, TextIO
 
+from kapi2otel.model.counts import Count
+from kapi2otel.model.text import printable
 from kapi2otel.report.words import counted, period
-from kapi2otel.text import printable
 
 if TYPE_CHECKING:
     from kapi2otel.pipeline.summary import Summary
@@ -38,7 +39,7 @@ def silence(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-class Progress:
+class ProgressLine:
     def __init__(self, summary: "Summary", *, quiet: bool) -> None:
         self._summary = summary
         self._next = float("inf") if quiet else time.monotonic() + _PROGRESS_AFTER_SECONDS
@@ -49,8 +50,8 @@ class Progress:
             counts = self._summary.counts
             done = "" if fraction is None else f"{min(fraction, 1):.0%}, "
             entries, traces = (
-                counted(counts["entries"], "entry"),
-                counted(counts["traces"], "trace"),
+                counted(counts[Count.ENTRIES], "entry"),
+                counted(counts[Count.TRACES], "trace"),
             )
             _StatusLine.show(f"Reading: {done}{entries}, {traces}")
 
@@ -64,38 +65,45 @@ class Progress:
 
 def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
     counts = summary.counts
-    read = f"Read {counted(counts['entries'], 'entry')} from {counted(counts['files'], 'file')}"
+
+    def number_of(count: Count, noun: str) -> str:
+        return counted(counts[count], noun)
+
+    read = f"Read {number_of(Count.ENTRIES, 'entry')} from {number_of(Count.FILES, 'file')}"
     if summary.first and summary.last:
         read += f", {period(summary.first, summary.last)}"
     lines = [f"{read}."]
-    if number := counts["files_passed_over"]:
+    if number := counts[Count.FILES_PASSED_OVER]:
         lines.append(f"Passed over {counted(number, 'file')} with no log of its own.")
-    if number := counts["files_already_sent"]:
+    if number := counts[Count.FILES_ALREADY_SENT]:
         lines.append(f"Skipped {counted(number, 'file')} that the state file shows as sent.")
     kinds = [
-        f"{counts['requests']:,} request" if counts["requests"] else "",
-        f"{counts['blocks']:,} block, {counts['nested']:,} nested, {counts['steps']:,} step",
+        f"{counts[Count.REQUESTS]:,} request" if counts[Count.REQUESTS] else "",
+        f"{counts[Count.BLOCKS]:,} block",
+        f"{counts[Count.NESTED]:,} nested",
+        f"{counts[Count.STEPS]:,} step",
     ]
-    built = f"Built {counted(counts['traces'], 'trace')}"
-    if counts["spans"]:
-        built += f" of {counted(counts['spans'], 'span')} ({', '.join(filter(None, kinds))})"
-    if counts["log_records"]:
-        built += f" and {counted(counts['log_records'], 'log record')}"
+    built = f"Built {number_of(Count.TRACES, 'trace')}"
+    if counts[Count.SPANS]:
+        built += f" of {number_of(Count.SPANS, 'span')} ({', '.join(filter(None, kinds))})"
+    if counts[Count.LOG_RECORDS]:
+        built += f" and {number_of(Count.LOG_RECORDS, 'log record')}"
     lines.append(f"{built}.")
-    if counts["unparsed"] or counts["incomplete"]:
-        incomplete = counted(counts["incomplete"], "block")
-        lines.append(
-            f"Damaged: {incomplete} incomplete, {counted(counts['unparsed'], 'entry')} unparsed."
-        )
-    if (unshown := summary.notices["partial"] - 20) > 0:
+    if counts[Count.UNPARSED] or counts[Count.INCOMPLETE]:
+        incomplete = number_of(Count.INCOMPLETE, "block")
+        unparsed = number_of(Count.UNPARSED, "entry")
+        lines.append(f"Damaged: {incomplete} incomplete, {unparsed} unparsed.")
+    if (unshown := summary.unshown_warnings()) > 0:
         lines.append(f"{counted(unshown, 'more warning')} about damaged input or limits.")
-    if filtered := summary.filtered():
+    if filtered := summary.left_out():
         reasons = "; ".join(f"{number:,} ({reason})" for reason, number in filtered.items())
         lines.append(f"Filtered out: {reasons}.")
     if has_sent:
-        lines.append(f"Accepted: {_items(summary, 'accepted')}.")
-        if counts["rejected_spans"] or counts["rejected_log_records"]:
-            lines.append(f"Rejected: {_items(summary, 'rejected')}.")
+        accepted = (counts[Count.ACCEPTED_SPANS], counts[Count.ACCEPTED_LOG_RECORDS])
+        lines.append(f"Accepted: {_items(*accepted)}.")
+        rejected = (counts[Count.REJECTED_SPANS], counts[Count.REJECTED_LOG_RECORDS])
+        if any(rejected):
+            lines.append(f"Rejected: {_items(*rejected)}.")
     if summary.assumed_years:
         years = ", ".join(map(str, sorted(summary.assumed_years)))
         lines.append(f"The log names no year: assumed {years} (see --year).")
@@ -104,6 +112,5 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
     return lines
 
 
-def _items(summary: "Summary", outcome: str) -> str:
-    spans = counted(summary.counts[f"{outcome}_spans"], "span")
-    return f"{spans} and {counted(summary.counts[f'{outcome}_log_records'], 'log record')}"
+def _items(spans: int, records: int) -> str:
+    return f"{counted(spans, 'span')} and {counted(records, 'log record')}"

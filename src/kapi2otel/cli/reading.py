@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kapi2otel.cli import values
-from kapi2otel.cli.output import Progress, say, silence, summary_lines
+from kapi2otel.cli.output import ProgressLine, say, silence, summary_lines
 from kapi2otel.errors import Error
-from kapi2otel.parse.clocks import FIRST_YEAR, LAST_YEAR
-from kapi2otel.pipeline.options import Options, Rendering
-from kapi2otel.report.finding import WHY_NO_BLOCKS
-from kapi2otel.text import valid_unicode
+from kapi2otel.model.counts import Count, LeftOut
+from kapi2otel.model.text import valid_unicode
+from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, NEVER
+from kapi2otel.pipeline.options import Options, Product, View
+from kapi2otel.report.words import WHY_NO_BLOCKS
+from kapi2otel.stages.select import Select
 
 if TYPE_CHECKING:
     from kapi2otel.pipeline.run import Inputs, Output, Run
@@ -93,11 +95,14 @@ class Reading:
         zone = given.pop("timezone")
         self.options = Options(
             timezone=zone,
-            since=values.instant(given.pop("since"), zone, "--since"),
-            until=values.instant(given.pop("until"), zone, "--until"),
-            **{name: given.pop(name) for name in ("year", "min_duration", "id_salt", "jobs")},
+            select=Select(
+                since=values.instant(given.pop("since"), zone, "--since") or 0,
+                until=values.instant(given.pop("until"), zone, "--until") or NEVER,
+                min_duration=given.pop("min_duration"),
+            ),
+            **{name: given.pop(name) for name in ("year", "id_salt", "jobs")},
         )
-        if self.options.since and self.options.until and self.options.since > self.options.until:
+        if self.options.select.since > self.options.select.until:
             raise click.UsageError("--since is later than --until.")
         self.resource_attributes = dict(given.pop("resource_attribute"))
         if service_name := given.pop("service_name"):
@@ -112,7 +117,7 @@ class Reading:
         self.has_sent = False
         self.was_interrupted = False
         self.closing_lines: list[str] = []
-        self._progress = Progress(self.summary, quiet=self.quiet)
+        self._progress = ProgressLine(self.summary, quiet=self.quiet)
 
     def find_inputs(
         self, *, writing: Iterable[Path | None] = (), rereadable: bool = False
@@ -139,14 +144,14 @@ class Reading:
                 read.add(real)
 
     def outputs(
-        self, rendering: Rendering, *, writing: Iterable[Path | None] = ()
-    ) -> Iterator["Output"]:
+        self, view: View[Product], *, writing: Iterable[Path | None] = ()
+    ) -> Iterator["Output[Product]"]:
         from kapi2otel.pipeline.run import Run
 
         inputs = self.find_inputs(writing=writing)
-        return self.watched(Run(inputs, self.options, rendering, self.summary))
+        return self.watched(Run(inputs, self.options, view, self.summary))
 
-    def watched(self, run: "Run") -> Iterator["Output"]:
+    def watched(self, run: "Run[Product]") -> Iterator["Output[Product]"]:
         for output in run.outputs():
             self._progress.update(run.fraction_read())
             yield output
@@ -154,17 +159,24 @@ class Reading:
 
     def close(self, code: int | None = None) -> int:
         """Print and write the summary, and return the exit code."""
-        from kapi2otel.export.files import replacing
+        from kapi2otel.delivery.files import replacing
 
         summary = self.summary
         counts = summary.counts
         if code is None:
             code = 130 if self.was_interrupted else summary.exit_code(strict=self._strict)
-            saw_requests = counts["blocks_read"] or counts["audit_events"] or counts["traces"]
-            skipped = counts["filtered:already sent"] or counts["filtered:traces not asked for"]
-            if counts["entries"] and not saw_requests and not skipped and not counts["unparsed"]:
+            saw_requests = (
+                counts[Count.BLOCKS_READ] or counts[Count.AUDIT_EVENTS] or counts[Count.TRACES]
+            )
+            skipped = counts[LeftOut.ALREADY_SENT] or counts[LeftOut.TRACES_NOT_WANTED]
+            if (
+                counts[Count.ENTRIES]
+                and not saw_requests
+                and not skipped
+                and not counts[Count.UNPARSED]
+            ):
                 say(f"warning: the input has no Trace block. {WHY_NO_BLOCKS}")
-        if not self.quiet and (counts["entries"] or counts["files_already_sent"]):
+        if not self.quiet and (counts[Count.ENTRIES] or counts[Count.FILES_ALREADY_SENT]):
             for line in summary_lines(summary, has_sent=self.has_sent) + self.closing_lines:
                 say(line)
         if self._summary_file:

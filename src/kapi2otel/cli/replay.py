@@ -10,7 +10,9 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.sending import Sending, sending_options
+from kapi2otel.pipeline.options import View, as_they_are
 from kapi2otel.report.words import period
+from kapi2otel.stages.shift import Shift
 
 
 @click.command(short_help="Export as send does, but moved to the present.")
@@ -33,34 +35,28 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
       kapi2otel replay apiserver.log
       kapi2otel replay apiserver.log --speed 60
     """
-    from kapi2otel.pipeline.replay import Mover, as_models, last_time
-    from kapi2otel.pipeline.run import Run
-    from kapi2otel.pipeline.sending import send_all
+    from kapi2otel.pipeline.deliver import send_all
+    from kapi2otel.pipeline.pacing import Pacer
+    from kapi2otel.pipeline.run import Run, last_time
 
     sending = Sending(reading, given)
     inputs = reading.find_inputs(rereadable=speed is None)
-    options = replace(
-        reading.options,
-        id_salt=reading.options.id_salt + secrets.token_hex(8),
-        jobs=1 if speed else reading.options.jobs,
-    )
-    ends_at = None if speed else last_time(inputs, options)
-    run = Run(
-        inputs,
-        options,
-        as_models(sending.rendering),
-        reading.summary,
-        prompt=True,
-        paced=speed is not None,
-        stop=sending.stop,
-    )
-    mover = Mover(sending.rendering)
-    with sending.sender() as sender:
-        if speed:
-            outputs = mover.paced(reading.watched(run), speed, sending.stop)
-        else:
-            outputs = mover.shifted(reading.watched(run), time.time_ns() - (ends_at or 0))
-        send_all(outputs, sender, sending.stop, max_rate=sending.max_rate)
-    if mover.first and mover.last:
-        reading.closing_lines.append(f"Replayed as {period(mover.first, mover.last)}.")
-    sending.advise(mover.first, mover.last, live=speed is not None, replayed=True)
+    summary, stop = reading.summary, sending.stop
+    options = replace(reading.options, id_salt=reading.options.id_salt + secrets.token_hex(8))
+    if speed:
+        view, pacer = View(sending.wants, as_they_are), Pacer(sending.encoder, speed, stop)
+        options = replace(options, jobs=1)
+        unmoved = Run(inputs, options, view, summary, prompt=True, paced=True, stop=stop)
+        with sending.sender() as sender:
+            send_all(pacer.paced(reading.watched(unmoved)), sender, stop, max_rate=sending.max_rate)
+        first, last = pacer.first, pacer.last
+    else:
+        ends_at, now = last_time(inputs, options) or 0, time.time_ns()
+        options = replace(options, shift=Shift(now - ends_at, not_after=now))
+        run = Run(inputs, options, sending.view, summary, prompt=True, stop=stop)
+        with sending.sender() as sender:
+            send_all(reading.watched(run), sender, stop, max_rate=sending.max_rate)
+        first, last = summary.first and summary.first + now - ends_at, now
+    if first and last:
+        reading.closing_lines.append(f"Replayed as {period(first, last)}.")
+    sending.advise(first, last, live=speed is not None, replayed=True)

@@ -30,9 +30,9 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
       kapi2otel send logs/ --protocol grpc --endpoint https://otlp.example.com:4317
       kapi2otel send /var/log/kube-apiserver.log --follow --state sent.json
     """
+    from kapi2otel.delivery.state_file import StateFile
+    from kapi2otel.pipeline.deliver import send_all
     from kapi2otel.pipeline.run import Run, watch_inputs
-    from kapi2otel.pipeline.sending import send_all
-    from kapi2otel.pipeline.state_file import StateFile
 
     pipes = [name for name in reading.arguments if name == "-" or Path(name).is_fifo()]
     if pipes and state:
@@ -50,7 +50,7 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         run = Run(
             inputs,
             reading.options,
-            sending.rendering,
+            sending.view,
             reading.summary,
             prompt=True,
             marks=marks,

@@ -12,14 +12,18 @@ import click
 from kapi2otel.cli import advice, values
 from kapi2otel.cli.output import say
 from kapi2otel.cli.reading import Command, Reading, with_options
+from kapi2otel.delivery import endpoints
 from kapi2otel.errors import Error
-from kapi2otel.export import endpoints, protobuf
-from kapi2otel.model import Source
-from kapi2otel.pipeline.options import Rendering
-from kapi2otel.stop import Stop
+from kapi2otel.model.counts import Count
+from kapi2otel.model.entries import Wants
+from kapi2otel.model.places import Source
+from kapi2otel.otlp import protobuf
+from kapi2otel.otlp.batches import Encoder, OtlpSignal
+from kapi2otel.pipeline.options import View
+from kapi2otel.sources.stop import Stop
 
 if TYPE_CHECKING:
-    from kapi2otel.export.sender import Sender
+    from kapi2otel.delivery.sender import Sender
 
 _OPTIONS: list[Callable[[Command], Command]] = [
     click.option(
@@ -77,7 +81,7 @@ class Sending:
         self.max_rate: float | None = given["max_rate"]
         self.stop = Stop()
         self._seconds = 0.0
-        signals = given["signals"] or {"traces", "logs"}
+        signals: set[OtlpSignal] = given["signals"] or {"traces", "logs"}
         own = {
             "logs": {"own_url": given["logs_endpoint"], "own_headers": dict(given["logs_header"])}
         }
@@ -96,16 +100,15 @@ class Sending:
             raise click.UsageError(str(error)) from None
         logs = self._endpoints.get("logs")
         self._logs_are_optional = given["signals"] is None and not (logs and logs.is_own)
-        self.rendering = Rendering(
-            protobuf.encode_trace if "traces" in signals else None,
-            protobuf.encode_record if "logs" in signals else None,
-        )
+        self.wants = Wants(traces="traces" in signals, logs="logs" in signals)
+        self.encoder = Encoder(protobuf.encode_trace, protobuf.encode_record)
+        self.view = View(self.wants, self.encoder)
 
     @contextmanager
     def sender(self) -> Iterator["Sender"]:
         """Open the connections. The first Ctrl-C or SIGTERM then asks for an orderly stop."""
-        from kapi2otel.export.resources import Resources
-        from kapi2otel.export.sender import Sender
+        from kapi2otel.delivery.sender import Sender
+        from kapi2otel.otlp.resources import Resources
 
         reading = self._reading
         sender = Sender(
@@ -146,9 +149,9 @@ class Sending:
         """
         reading, endpoint = self._reading, self._endpoints.get("traces")
         summary = reading.summary
-        if not (endpoint and first and last and summary.counts["accepted_spans"]):
+        if not (endpoint and first and last and summary.counts[Count.ACCEPTED_SPANS]):
             return
-        from kapi2otel.export.resources import Resources
+        from kapi2otel.otlp.resources import Resources
 
         source = Source(component=summary.services.most_common(1)[0][0])
         service = Resources(reading.resource_attributes).attributes(source)["service.name"]
@@ -158,6 +161,6 @@ class Sending:
         age = 0 if live else time.time_ns() - first
         for warning in (
             *advice.too_old_for_tempo(age, last - first, replayed=replayed),
-            *advice.too_many(summary.counts["traces"], self._seconds),
+            *advice.too_many(summary.counts[Count.TRACES], self._seconds),
         ):
             say(f"warning: {warning}")

@@ -4,8 +4,9 @@ import click
 
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.errors import Error
-from kapi2otel.model import Trace
-from kapi2otel.pipeline.options import Rendering, unchanged
+from kapi2otel.model.entries import Wants
+from kapi2otel.model.records import Request
+from kapi2otel.pipeline.options import View, as_they_are
 
 
 @click.command(short_help="Draw the slowest requests as waterfalls.")
@@ -23,20 +24,20 @@ def show(reading: Reading, top: int, wanted: str | None) -> None:
       kapi2otel show apiserver.log --id 868f6592-a0b0-4fba-af24-fa4e5b46bdd1
     """
     from kapi2otel.report import terminal
-    from kapi2otel.report.facts import Slowest, is_stream
+    from kapi2otel.report.analyses.slowest import Slowest
     from kapi2otel.report.waterfall import lay_out
 
     slowest = Slowest(top)
-    for output in reading.outputs(Rendering(unchanged, None)):
-        for trace in (finished.product for finished in output.traces):
-            if _has_id(trace, wanted) if wanted else not is_stream(trace):
-                slowest.add(trace)
-    if wanted and not slowest.traces():
+    for output in reading.outputs(View(Wants(logs=False), as_they_are)):
+        for records in output.products:
+            for request in records.requests:
+                if _has_id(request, wanted) if wanted else not request.is_stream:
+                    slowest.consider(request)
+    if wanted and not slowest.requests():
         raise Error(f"no trace has the id {wanted}. Only requests of 500 ms or more have one.")
-    waterfalls = [lay_out(trace, every_span=bool(wanted)) for trace in slowest.traces()]
+    waterfalls = [lay_out(request, every_span=bool(wanted)) for request in slowest.requests()]
     terminal.draw_waterfalls(terminal.new_console(), waterfalls)
 
 
-def _has_id(trace: Trace, wanted: str) -> bool:
-    is_trace_id = trace.trace_id == wanted.replace("-", "").lower()
-    return is_trace_id or any(span.attributes.get("audit-id") == wanted for span in trace.spans[:2])
+def _has_id(request: Request, wanted: str) -> bool:
+    return request.trace_id == wanted.replace("-", "").lower() or request.audit_id == wanted

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from kapi2otel import gotext
-from kapi2otel.model import SECOND
+from kapi2otel.formats import gotext
+from kapi2otel.model.units import SECOND
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _TIME_EXAMPLE = "Write it as 2026-04-21T19:16 or '2026-04-21 19:16:50+02:00'."

@@ -1,1 +1,1 @@
-"""The one place where the stages are combined."""
+"""The wiring of the other packages, and the worker processes."""

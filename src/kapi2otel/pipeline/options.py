@@ -1,34 +1,47 @@
 """What a run is asked to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Any, NamedTuple
+from typing import Generic, TypeVar
 
-from kapi2otel.model import LogRecord, Trace
+from kapi2otel.model.entries import Wants
+from kapi2otel.model.records import Records
+from kapi2otel.stages.chain import Stage
+from kapi2otel.stages.divide import divide
+from kapi2otel.stages.select import Select
+from kapi2otel.stages.shift import Shift
+
+Product = TypeVar("Product")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     year: int | None = None
     timezone: tzinfo | None = None
-    since: int | None = None
-    until: int | None = None
-    min_duration: int = 0
     id_salt: str = ""
     jobs: int | None = 1  # None to choose by the size of the input
+    select: Select = field(default_factory=Select)
+    shift: Shift | None = None
+
+    def stages(self) -> list[Stage]:
+        chain: list[Stage | None] = [self.select, self.shift, divide]
+        return [stage for stage in chain if stage]
 
 
-class Rendering(NamedTuple):
-    """What to make of each trace and log record; None for a signal that is not wanted.
+@dataclass(frozen=True)
+class View(Generic[Product]):
+    """What a command wants, and what it makes of each batch. `render` runs in the workers."""
 
-    These run in worker processes, so they must be module-level functions.
-    """
-
-    trace: Callable[[Trace], Any] | None
-    record: Callable[[LogRecord], Any] | None
-    least_severity: int = 0
+    wants: Wants
+    render: Callable[[Records], Product]
 
 
-def unchanged(item: Any) -> Any:
-    return item
+@dataclass(frozen=True)
+class Plan(Generic[Product]):
+    options: Options
+    view: View[Product]
+
+
+def as_they_are(records: Records) -> Records:
+    return records

@@ -1,42 +1,50 @@
-"""A whole run: inputs in, rendered traces and log records out."""
+"""A whole run. This is the place to start reading:
+
+streams -> merge by time -> read_entries -> order and join -> build_requests -> outputs
+           (this process)     (workers)     (this process)      (workers)
+"""
 
 import time
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
 
-from kapi2otel.model import SECOND, Notice, Source
-from kapi2otel.pipeline import probe, workers
-from kapi2otel.pipeline.digest import Plan
-from kapi2otel.pipeline.finish import Finished, finish
-from kapi2otel.pipeline.ledger import Ledger
-from kapi2otel.pipeline.merge import NEVER, Merger
-from kapi2otel.pipeline.options import Options, Rendering
+from kapi2otel.model.counts import Count, Notice, Trouble
+from kapi2otel.model.entries import Wants
+from kapi2otel.model.places import Source
+from kapi2otel.model.records import Records
+from kapi2otel.model.units import NEVER, SECOND, utc
+from kapi2otel.pipeline.merge import Merger, Turn
+from kapi2otel.pipeline.options import Options, Plan, Product, View
 from kapi2otel.pipeline.ordering import Merged, Ordering, Sorted
-from kapi2otel.pipeline.state_file import Mark
+from kapi2otel.pipeline.steps import Result, build_requests, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
-from kapi2otel.read.compression import is_compressed
-from kapi2otel.read.discovery import Finder, RotatedSet, Watcher
-from kapi2otel.read.inputs import POLL_SECONDS, Input
+from kapi2otel.pipeline.survey import Findings, examine, has_audit_events
+from kapi2otel.pipeline.workers import Workers, choose_jobs
 from kapi2otel.rebuild.joins import Joiner
-from kapi2otel.stop import Stop
-from kapi2otel.text import utc
+from kapi2otel.rebuild.parts import Joined
+from kapi2otel.sources.bookmarks import Bookmarks, Mark
+from kapi2otel.sources.compression import is_compressed
+from kapi2otel.sources.discovery import Finder, RotatedSet, Watcher
+from kapi2otel.sources.inputs import POLL_SECONDS, Input
+from kapi2otel.sources.stop import Stop
 
 _USUAL_COMPRESSION = 8
 
 
-class Output(NamedTuple):
-    traces: list[Finished]
-    records: dict[Source, list[Any]]
+@dataclass
+class Output(Generic[Product]):
+    products: list[Product]
     horizon: int  # as far as the inputs are in order, nothing earlier is still to come
-    is_quiet: bool = False
+    is_quiet: bool = False  # every input is live, and has nothing new
 
 
 class Inputs(NamedTuple):
     """The logs that the arguments stand for, examined and ready to be read."""
 
     sets: list[RotatedSet]
-    findings: list[probe.Findings]
+    findings: list[Findings]
     watcher: Watcher | None = None
 
 
@@ -45,24 +53,32 @@ def find_inputs(
 ) -> Inputs:
     finder = Finder(summary.notify)
     sets = finder.find(arguments, rereadable=rereadable)
-    summary.counts["files_passed_over"] += finder.passed_over
-    return Inputs(sets, probe.examine(sets, options))
+    summary.counts[Count.FILES_PASSED_OVER] += finder.passed_over
+    return Inputs(sets, examine(sets, options))
 
 
 def watch_inputs(arguments: list[str], options: Options, summary: Summary) -> Inputs:
     watcher = Watcher(arguments, summary.notify)
     sets = watcher.new_sets(known=())
     if not sets:
-        summary.notify(Notice("note", f"no log in {', '.join(arguments)} yet; waiting for one."))
-    return Inputs(sets, probe.examine(sets, options), watcher)
+        text = f"no log in {', '.join(arguments)} yet; waiting for one."
+        summary.notify(Notice(Trouble.NOTE, text))
+    return Inputs(sets, examine(sets, options), watcher)
 
 
-class Run:
+def text_as_input(text: str, options: Options) -> Inputs:
+    content = text.encode(errors="backslashreplace")
+    found = Input("text", len(content), time.time(), lambda: iter([content] if content else []))
+    sets = [RotatedSet("text", Source(), [found])]
+    return Inputs(sets, examine(sets, options))
+
+
+class Run(Generic[Product]):
     def __init__(
         self,
         inputs: Inputs,
         options: Options,
-        rendering: Rendering,
+        view: View[Product],
         summary: Summary,
         *,
         prompt: bool = False,
@@ -74,17 +90,17 @@ class Run:
 
         With `paced`, traces are needed in step with log records.
         """
-        self._plan = Plan(options, rendering)
+        self._plan = Plan(options, view)
         self._summary = summary
         self._watcher = inputs.watcher
         follow = inputs.watcher is not None
-        self._ledger = Ledger(marks or ()) if follow or marks is not None else None
+        self._bookmarks = Bookmarks(marks or ()) if follow or marks is not None else None
         self._context = Context(
             options=options,
             notify=summary.notify,
             counts=summary.counts,
             stop=stop or Stop(),
-            ledger=self._ledger,
+            bookmarks=self._bookmarks,
             follow=follow,
             prompt=prompt,
             resumable=marks is not None,
@@ -93,60 +109,80 @@ class Run:
         streams = self._streams(inputs.sets, inputs.findings)
         self._merger = Merger(streams, self._context.stop, self._discover if follow else None)
         self._joiner = Joiner()
-        is_streamed = paced or self._ledger or any(found.live for found in self._files)
-        must_sort = not is_streamed and any(map(probe.has_audit_events, self._files))
+        is_streamed = paced or self._bookmarks or any(found.live for found in self._files)
+        must_sort = not is_streamed and any(map(has_audit_events, self._files))
         self._ordering: Ordering = Sorted() if must_sort else Merged()
 
-    def outputs(self) -> Iterator[Output]:
-        last_quiet = 0.0
-        for batch, digest in workers.digest_all(self._merger.batches(), self._plan, self._jobs()):
-            self._summary.counts.update(digest.counts)
-            for notice in digest.notices:
-                self._summary.notify(notice)
-            if digest.times:
-                self._summary.cover(*digest.times)
-            pieces, reached = self._ordering.add(digest.pieces, batch)
-            for piece in pieces:
-                self._joiner.add(piece)
-            if batch.entries:
-                self._joiner.advance(reached)
-            elif self._context.prompt:
-                # Time that went on a slow receiver does not count: the inputs were not watched.
-                now = time.monotonic()
-                waited, last_quiet = min(now - last_quiet, 2 * POLL_SECONDS), now
-                self._joiner.advance(self._joiner.now + int(waited * SECOND))
-            yield Output(self._finished(), digest.records, self._horizon(), not batch.entries)
-        # A run that was stopped in the middle of its input will finish these when it resumes.
-        if not (self._context.resumable and any(s.was_cut_short for s in self._merger.stopped)):
-            for pieces in self._ordering.rest():
-                for piece in pieces:
-                    self._joiner.add(piece)
-                yield Output(self._finished(), {}, self._horizon())
-                if isinstance(self._ordering, Sorted) and self._context.stop.is_requested():
-                    return
-            self._joiner.flush()
-        yield Output(self._finished(), {}, NEVER)
+    def outputs(self) -> Iterator[Output[Product]]:
+        with Workers(self._jobs(), self._plan) as workers:
+            turns = ((turn, turn.entries) for turn in self._merger.turns())
+            read = workers.map(read_entries, turns, lambda turn: not turn.entries)
+            joined = self._join(read)
+            for output, built in workers.map(build_requests, joined, lambda out: out.is_quiet):
+                self._summary.add(built.tally)
+                output.products.append(built.product)
+                yield output
 
     def marks(self) -> list[Mark]:
         """Return the state that holds once every output so far has been acknowledged."""
-        pieces = [piece for group in self._joiner.pending() for piece in group.pieces()]
-        pieces += self._ordering.held()
-        places = [(piece.origin.file, piece.origin.position) for piece in pieces]
-        for stream in (*self._merger.open, *self._merger.stopped):
+        parts = [part for joined in self._joiner.pending() for part in joined.parts()]
+        parts += self._ordering.held()
+        places = [(part.origin.file, part.origin.position) for part in parts]
+        for stream in self._merger.unfinished_streams():
             places += stream.unfinished()
-        return self._ledger.snapshot(places) if self._ledger else []
+        return self._bookmarks.snapshot(places) if self._bookmarks else []
 
     def fraction_read(self) -> float | None:
         if self._watcher or any(found.live for found in self._files):
             return None
         return sum(f.bytes_read for f in self._files) / (sum(f.size for f in self._files) or 1)
 
-    def _jobs(self) -> int:
-        if self._ledger:
-            return 1
-        return self._plan.options.jobs or workers.choose_jobs(sum(map(_likely_size, self._files)))
+    def _join(
+        self, read: Iterable[tuple[Turn, Result[Product]]]
+    ) -> Iterator[tuple[Output[Product], list[Joined]]]:
+        joiner, last_quiet = self._joiner, 0.0
+        for turn, result in read:
+            self._summary.add(result.tally)
+            parts, reached = self._ordering.add(result.parts, turn)
+            joiner.add_all(parts)
+            if turn.entries:
+                joiner.advance(reached)
+            elif self._context.prompt:
+                # Time that went on a slow receiver does not count: the inputs were not watched.
+                now = time.monotonic()
+                waited, last_quiet = min(now - last_quiet, 2 * POLL_SECONDS), now
+                joiner.advance(joiner.now + int(waited * SECOND))
+            yield Output([result.product], joiner.horizon(), not turn.entries), self._finished()
+        # A run that was stopped in the middle of its input will finish these when it resumes.
+        is_cut_short = any(stream.was_cut_short for stream in self._merger.unfinished_streams())
+        if not (self._context.resumable and is_cut_short):
+            for parts in self._ordering.rest():
+                joiner.add_all(parts)
+                yield Output([], joiner.horizon()), self._finished()
+                if isinstance(self._ordering, Sorted) and self._context.stop.is_requested():
+                    return
+            joiner.flush()
+        yield Output([], NEVER), self._finished()
 
-    def _streams(self, sets: list[RotatedSet], findings: list[probe.Findings]) -> list[Stream]:
+    def _finished(self) -> list[Joined]:
+        finished = self._joiner.take_finished()
+        if self._bookmarks is None:
+            return finished
+        unsent = []
+        for joined in finished:
+            origins = [part.origin for part in joined.parts()]
+            if not all(origin.already_sent for origin in origins):
+                unsent.append(joined)
+                if len(origins) > 1:
+                    self._bookmarks.note_join([(each.file, each.position) for each in origins])
+        return unsent
+
+    def _jobs(self) -> int:
+        if self._bookmarks:
+            return 1  # a position is saved only while no step is under way
+        return self._plan.options.jobs or choose_jobs(sum(map(_likely_size, self._files)))
+
+    def _streams(self, sets: list[RotatedSet], findings: list[Findings]) -> list[Stream]:
         for found in findings:
             self._summary.zone_was_assumed |= not found.zone_is_known
             if not found.year_is_known and found.begins_at:
@@ -156,32 +192,19 @@ class Run:
     def _discover(self) -> list[Stream]:
         assert self._watcher
         sets = self._watcher.new_sets(known=self._merger.names())
-        return self._streams(sets, probe.examine(sets, self._plan.options))
+        return self._streams(sets, examine(sets, self._plan.options))
 
-    def _finished(self) -> list[Finished]:
-        traces = []
-        for group in self._joiner.take_finished():
-            if self._ledger:
-                pieces = group.pieces()
-                if all(piece.origin.already_sent for piece in pieces):
-                    continue
-                if len(pieces) > 1:
-                    self._ledger.note_join(
-                        [(piece.origin.file, piece.origin.position) for piece in pieces]
-                    )
-            outcome = finish(group, self._plan)
-            if isinstance(outcome, Finished):
-                traces.append(outcome)
-            elif outcome:
-                self._summary.counts[outcome] += 1
-        self._summary.add_traces(traces)
-        return traces
 
-    def _horizon(self) -> int:
-        oldest = next(self._joiner.pending(), None)
-        return (
-            min(piece.origin.logged_at for piece in oldest.pieces()) if oldest else self._joiner.now
-        )
+def last_time(inputs: Inputs, options: Options) -> int | None:
+    """Read the inputs once, to learn when they end."""
+    summary = Summary(show=lambda text: None)
+    for _ in Run(inputs, options, View(Wants(logs=False), _nothing), summary).outputs():
+        pass
+    return summary.last
+
+
+def _nothing(records: Records) -> None:
+    return None
 
 
 def _likely_size(found: Input) -> int:

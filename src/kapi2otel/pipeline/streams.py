@@ -1,26 +1,26 @@
 """One rotated set, read into batches of dated entries."""
 
-import re
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from kapi2otel.model import Entry, Notice, Notify, Source, line_of
-from kapi2otel.parse.calendar import Calendar
-from kapi2otel.pipeline import probe
-from kapi2otel.pipeline.ledger import BEGINNING, Ledger, Place, Progress
+from kapi2otel.dating.calendar import Calendar
+from kapi2otel.framing.framer import Framer
+from kapi2otel.framing.rows import read_rows
+from kapi2otel.framing.versions import Versions
+from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Trouble
+from kapi2otel.model.entries import Entry
+from kapi2otel.model.places import File, line_of
 from kapi2otel.pipeline.options import Options
-from kapi2otel.read.compression import Damaged
-from kapi2otel.read.decoding import decode, until_damage
-from kapi2otel.read.discovery import RotatedSet
-from kapi2otel.read.follow import follow_set
-from kapi2otel.read.framing import Framer
-from kapi2otel.read.inputs import POLL_SECONDS, Input
-from kapi2otel.read.rows import read_rows
-from kapi2otel.stop import Stop
+from kapi2otel.pipeline.survey import Findings, layout_of
+from kapi2otel.sources.bookmarks import BEGINNING, Bookmarks, Place, Progress
+from kapi2otel.sources.compression import Damaged
+from kapi2otel.sources.decoding import decode, until_damage
+from kapi2otel.sources.discovery import RotatedSet
+from kapi2otel.sources.follow import follow_set
+from kapi2otel.sources.inputs import POLL_SECONDS, Input
+from kapi2otel.sources.stop import Stop
 
-_VERSION = re.compile(r'(?:\] |"msg":")Version: (v\d[\w.+-]{1,60})')
 # How long a live block may lack its END before it is sent as it is.
 _END_PATIENCE_SECONDS = 60
 # How long a live input is still read after a stop, to take in what was just written.
@@ -33,9 +33,9 @@ class Context:
 
     options: Options
     notify: Notify
-    counts: Counter[str]
+    counts: Counts
     stop: Stop
-    ledger: Ledger | None
+    bookmarks: Bookmarks | None
     follow: bool
     prompt: bool  # do not wait for the next line of a quiet input to learn that an entry is over
     resumable: bool
@@ -46,7 +46,7 @@ class _Stopped(Exception):
 
 
 class Stream:
-    def __init__(self, rotated: RotatedSet, findings: probe.Findings, context: Context) -> None:
+    def __init__(self, rotated: RotatedSet, findings: Findings, context: Context) -> None:
         self.name = rotated.name
         self.inputs = rotated.inputs
         self.time = findings.begins_at
@@ -54,9 +54,9 @@ class Stream:
         self._context = context
         self._framer = Framer(rotated.source, context.notify)
         options = context.options
-        self._calendar = Calendar(findings.evidence, options.year, options.timezone)
-        self._versioned: dict[Source, Source] = {}
-        self._resumed: dict[object, tuple[int, int]] = {}
+        self._calendar = Calendar(findings.opening, options.year, options.timezone)
+        self._versions = Versions()
+        self._resumed: dict[File, tuple[int, int]] = {}
         self._ends_a_line = True
         self._last_tick = 0.0
         self._seen_waiting: dict[Entry, float] = {}
@@ -74,7 +74,9 @@ class Stream:
                         break
                     yield self._finish(self._release_by_the_clock())
                 else:
-                    progress = self._context.ledger.start(found) if self._context.ledger else None
+                    progress = (
+                        self._context.bookmarks.start(found) if self._context.bookmarks else None
+                    )
                     modified = found.modified
                     yield from self._read(found, progress)
                     if found.live and self._context.stop.is_requested():
@@ -94,29 +96,31 @@ class Stream:
             block = assembler.waiting[complete]
             where = f"{block.file.name}:{line_of(block.position)}"
             text = f"{where}: this block is still being written, and is left for the next run."
-            self._context.notify(Notice("note", text))
+            self._context.notify(Notice(Trouble.NOTE, text))
             return assembler.release(complete)
         if progress and progress.held_at is None:
             progress.held_at = self._unfinished_tail(progress)
         return self._framer.flush()
 
     def _files(self) -> Iterator[Input | None]:
-        ledger = self._context.ledger
-        if self._context.follow and ledger:
-            yield from follow_set(self.name, ledger.covers, _is_appended_to, self._context.notify)
+        bookmarks = self._context.bookmarks
+        if self._context.follow and bookmarks:
+            yield from follow_set(
+                self.name, bookmarks.covers, _is_appended_to, self._context.notify
+            )
             return
-        skipping = ledger is not None
+        skipping = bookmarks is not None
         for found in self.inputs:
-            if skipping and ledger and ledger.covers(found, is_last=found is self.inputs[-1]):
-                self._context.counts["files_already_sent"] += 1
+            if skipping and bookmarks and bookmarks.covers(found, is_last=found is self.inputs[-1]):
+                self._context.counts[Count.FILES_ALREADY_SENT] += 1
                 found.bytes_read = found.size
             else:
                 skipping = False
                 yield found
 
     def _read(self, found: Input, progress: Progress | None) -> Iterator[list[Entry]]:
-        self._context.counts["files"] += 1
-        layout = probe.layout_of(found)
+        self._context.counts[Count.FILES] += 1
+        layout = layout_of(found)
         self._framer.start_file(found.file, layout)
         chunks = self._until_stopped(found.read(), is_live=found.live is not None)
         if progress:
@@ -144,7 +148,7 @@ class Stream:
             damage.append(error)
         if damage:
             text = f"{found.name}: {damage[0]}. What came before that was read."
-            self._context.notify(Notice("partial", text))
+            self._context.notify(Notice(Trouble.PARTIAL, text))
         if progress:
             progress.has_ended = True
             if layout.newest_first:  # more at its end would be older, and so before every position
@@ -202,48 +206,29 @@ class Stream:
         return entries
 
     def _finish(self, entries: list[Entry]) -> list[Entry]:
-        counts, skipped = self._context.counts, self._framer.skipped
-        while skipped:
-            reason, number = skipped.popitem()
-            counts[f"filtered:{reason}"] += number
+        self._context.counts.update(self._framer.skipped)
+        self._framer.skipped.clear()
         if not entries:
             return entries
         self._calendar.date(entries)
-        self._add_versions(entries)
+        self._versions.add_to(entries)
         self.time = entries[-1].time
         return self._without_sent(entries) if self._resumed else entries
-
-    def _add_versions(self, entries: list[Entry]) -> None:
-        """Give each source the version that it announced; its first lines come before that."""
-        announced = {
-            entry: found[1]
-            for entry in entries
-            if entry.kind not in ("klog_run", "klog_block") and "Version: v" in entry.text
-            if (found := _VERSION.search(entry.text, 0, 300))
-        }
-        for entry, version in announced.items():
-            self._versioned.setdefault(entry.source, entry.source._replace(version=version))
-        plain = versioned = None
-        for entry in entries if self._versioned else ():
-            if entry in announced:
-                self._versioned[entry.source] = entry.source._replace(version=announced[entry])
-                plain = None
-            if entry.source is not plain or versioned is None:
-                plain, versioned = entry.source, self._versioned.get(entry.source, entry.source)
-            entry.source = versioned
 
     def _without_sent(self, entries: list[Entry]) -> list[Entry]:
         kept = []
         for entry in entries:
             context, sent = self._resumed.get(entry.file, (BEGINNING, BEGINNING))
             entry.already_sent = entry.position < sent
-            self._context.counts["filtered:already sent"] += entry.already_sent
+            self._context.counts[LeftOut.ALREADY_SENT] += entry.already_sent
             if entry.position >= context:
                 kept.append(entry)
-        self._context.counts["entries"] += len(entries) - len(kept)  # the rest are counted later
+        self._context.counts[Count.ENTRIES] += len(entries) - len(
+            kept
+        )  # the rest are counted later
         return kept
 
 
 def _is_appended_to(found: Input) -> bool:
-    layout = probe.layout_of(found)
+    layout = layout_of(found)
     return not (layout.is_document or layout.delimiter or layout.newest_first)

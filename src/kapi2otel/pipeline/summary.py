@@ -4,83 +4,120 @@ import heapq
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from kapi2otel.model import Notice
-from kapi2otel.pipeline.finish import COUNTED, Finished
-from kapi2otel.text import rfc3339
+from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
+from kapi2otel.model.records import Records
+from kapi2otel.report.model import Coverage, TimeRange
 
-_SHOWN_OF_EACH_KIND = {"unparsed": 5, "partial": 20}
+_SHOWN_OF_EACH_KIND = {Trouble.UNPARSED: 5, Trouble.PARTIAL: 20}
 _SLOWEST = 3
+_SPAN_COUNTS = {
+    "request": Count.REQUESTS,
+    "block": Count.BLOCKS,
+    "nested": Count.NESTED,
+    "step": Count.STEPS,
+}
+
+
+class SlowTrace(NamedTuple):
+    duration: int
+    trace_id: str
+    name: str
+
+
+@dataclass
+class Tally:
+    """What one batch adds to the summary."""
+
+    counts: Counts
+    notices: list[Notice]
+    period: tuple[int, int] | None
+    slowest: list[SlowTrace]
+    services: list[str]  # of each trace
+
+
+def tally_of(records: Records, notices: list[Notice]) -> Tally:
+    counts, traces, slow = records.counts, [], []
+    for request in records.requests:
+        if trace := request.trace:
+            traces.append(trace)
+            counts[Count.INCOMPLETE] += request.incomplete_blocks
+            if not request.is_stream:
+                slow.append(SlowTrace(request.duration, trace.trace_id, trace.root.name))
+    kinds = Counter(span.attributes["kapi2otel.kind"] for trace in traces for span in trace.spans)
+    counts.update({count: kinds[kind] for kind, count in _SPAN_COUNTS.items()})
+    counts[Count.SPANS] += kinds.total()
+    counts[Count.TRACES] += len(traces)
+    counts[Count.LOG_RECORDS] += len(records.logs)
+    period = (min(records.times), max(records.times)) if records.times else None
+    services = [trace.source.service for trace in traces]
+    return Tally(+counts, notices, period, heapq.nlargest(_SLOWEST, slow), services)
 
 
 @dataclass
 class Summary:
     show: Callable[[str], None]
-    counts: Counter[str] = field(default_factory=Counter)
-    notices: Counter[str] = field(default_factory=Counter)
+    counts: Counts = field(default_factory=Counter)
+    notices: Counter[Trouble] = field(default_factory=Counter)
     first: int | None = None
     last: int | None = None
     assumed_years: set[int] = field(default_factory=set)
     zone_was_assumed: bool = False
-    slowest: list[tuple[int, str, str]] = field(default_factory=list)  # duration, trace id, name
-    services: Counter[str] = field(default_factory=Counter)  # traces by component
+    slowest: list[SlowTrace] = field(default_factory=list)
+    services: Counter[str] = field(default_factory=Counter)  # traces by service
 
     def notify(self, notice: Notice) -> None:
         self.notices[notice.kind] += 1
         if self.notices[notice.kind] <= _SHOWN_OF_EACH_KIND.get(notice.kind, 1_000):
             self.show(notice.text)
 
-    def cover(self, first: int, last: int) -> None:
-        self.first = first if self.first is None else min(self.first, first)
-        self.last = last if self.last is None else max(self.last, last)
+    def unshown_warnings(self) -> int:
+        return self.notices[Trouble.PARTIAL] - _SHOWN_OF_EACH_KIND[Trouble.PARTIAL]
 
-    def add_traces(self, traces: list[Finished]) -> None:
-        if not traces:
-            return
-        columns = zip(*(trace.counts for trace in traces), strict=True)
-        self.counts.update(dict(zip(COUNTED, map(sum, columns), strict=True)))
-        self.services.update(trace.source.component for trace in traces)
-        self.cover(min(trace.start for trace in traces), max(trace.end for trace in traces))
-        ranked = [(t.end - t.start, t.trace_id, t.name) for t in traces if not t.is_stream]
-        self.slowest = heapq.nlargest(_SLOWEST, self.slowest + ranked)
+    def add(self, tally: Tally) -> None:
+        self.counts.update(tally.counts)
+        self.services.update(tally.services)
+        for notice in tally.notices:
+            self.notify(notice)
+        if tally.period:
+            first, last = tally.period
+            self.first, self.last = min(self.first or first, first), max(self.last or last, last)
+        if tally.slowest:
+            self.slowest = heapq.nlargest(_SLOWEST, self.slowest + tally.slowest)
 
-    def filtered(self) -> dict[str, int]:
-        return {
-            name.removeprefix("filtered:"): number
-            for name, number in sorted(self.counts.items())
-            if name.startswith("filtered:") and number
-        }
+    def left_out(self) -> dict[LeftOut, int]:
+        return {reason: self.counts[reason] for reason in sorted(LeftOut) if self.counts[reason]}
 
     def exit_code(self, *, strict: bool) -> int:
-        if self.notices["failed"]:
+        if self.notices[Trouble.FAILED]:
             return 1
-        rejected = self.counts["rejected_spans"] or self.counts["rejected_log_records"]
-        return (
-            3 if rejected or self.notices["partial"] or (strict and self.counts["unparsed"]) else 0
-        )
+        rejected = self.counts[Count.REJECTED_SPANS] or self.counts[Count.REJECTED_LOG_RECORDS]
+        is_misread = strict and self.counts[Count.UNPARSED]
+        return 3 if rejected or self.notices[Trouble.PARTIAL] or is_misread else 0
 
-    def as_json(self, exit_code: int) -> dict[str, Any]:
+    def coverage(self) -> Coverage:
+        time = TimeRange.of(self.first, self.last, bool(self.assumed_years), self.zone_was_assumed)
+        return Coverage(time, self.counts)
+
+    def as_json(self, exit_code: int) -> dict[str, object]:
         """The layout of `--summary`, which is part of the contract."""
-
-        def counts(prefix: str, *names: str) -> dict[str, int]:
-            return {name: self.counts[prefix + name] for name in names}
-
+        counts = self.counts
+        read = (Count.FILES, Count.FILES_PASSED_OVER, Count.FILES_ALREADY_SENT, Count.ENTRIES)
+        built = (Count.TRACES, Count.SPANS, *_SPAN_COUNTS.values(), Count.INCOMPLETE)
         return {
             "schema_version": 1,
             "exit_code": exit_code,
-            "read": counts("", "files", "files_passed_over", "files_already_sent", "entries"),
-            "built": counts("", *COUNTED, "log_records", "unparsed"),
-            "filtered": self.filtered(),
-            "accepted": counts("accepted_", "spans", "log_records"),
-            "rejected": counts("rejected_", "spans", "log_records"),
-            "time": self.time_range(),
-        }
-
-    def time_range(self) -> dict[str, Any]:
-        return {
-            "first": self.first and rfc3339(self.first),
-            "last": self.last and rfc3339(self.last),
-            "year_assumed": bool(self.assumed_years),
-            "zone_assumed": self.zone_was_assumed,
+            "read": {name: counts[name] for name in read},
+            "built": {name: counts[name] for name in (*built, Count.LOG_RECORDS, Count.UNPARSED)},
+            "filtered": self.left_out(),
+            "accepted": {
+                "spans": counts[Count.ACCEPTED_SPANS],
+                "log_records": counts[Count.ACCEPTED_LOG_RECORDS],
+            },
+            "rejected": {
+                "spans": counts[Count.REJECTED_SPANS],
+                "log_records": counts[Count.REJECTED_LOG_RECORDS],
+            },
+            "time": self.coverage().time._asdict(),
         }

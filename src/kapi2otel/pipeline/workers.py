@@ -1,9 +1,6 @@
-"""Digesting batches on several cores.
+"""Running the steps of a plan in this process or on several cores, with the same results."""
 
-The parent reads, frames and dates; batches are the same whatever the number of jobs, and their
-digests come back in order. Joins are made in the parent, so no boundary can part a request.
-"""
-
+import gc
 import math
 import multiprocessing
 import os
@@ -11,27 +8,23 @@ import pickle
 import queue
 import signal
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import fields
-from itertools import starmap
 from multiprocessing.connection import Connection
-from operator import attrgetter
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from kapi2otel import limits
 from kapi2otel.errors import Error
-from kapi2otel.model import Entry
-from kapi2otel.pipeline.digest import Digest, Plan, digest
-from kapi2otel.pipeline.finish import prepare
-from kapi2otel.pipeline.merge import Batch
-from kapi2otel.tuning import collect_less_often
+
+Shared = TypeVar("Shared")
+Tag = TypeVar("Tag")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 # A worker takes about as long to start as this much log takes to convert.
 _BYTES_THAT_PAY_FOR_A_WORKER = 4 * limits.MIB
-# Tuples pickle several times faster than objects.
-_as_tuple = attrgetter(*(field.name for field in fields(Entry)))
 
 
 def choose_jobs(size: int) -> int:
@@ -49,44 +42,37 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
-def digest_all(batches: Iterable[Batch], plan: Plan, jobs: int) -> Iterator[tuple[Batch, Digest]]:
-    if jobs == 1:
-        for batch in batches:
-            yield batch, digest(batch.entries, plan)
-        return
-    running: deque[tuple[Batch, Future[bytes]]] = deque()
-    with _Pool(jobs, plan) as pool:
-        for batch in batches:
-            running.append((batch, pool.submit(batch.entries)))
-            while running and (len(running) > 2 * jobs or not batch.entries):
-                done, work = running.popleft()
-                yield done, pickle.loads(work.result())
-        for done, work in running:
-            yield done, pickle.loads(work.result())
+def collect_less_often() -> None:
+    """Each batch makes many short-lived objects and no cycles, so looking for them is waste."""
+    gc.set_threshold(100_000)
 
 
-class _Pool:
-    """Workers with a pipe each.
+class Workers(Generic[Shared]):
+    """Processes with a pipe each, or none at all for one job.
 
-    ProcessPoolExecutor's workers share one, and it hangs if one is killed while writing to it.
+    ProcessPoolExecutor's workers share one pipe, and it hangs if one is killed while writing to it.
     """
 
-    def __init__(self, jobs: int, plan: Plan) -> None:
-        # Not fork: it is unsafe beside the sender's thread and gRPC, and absent on Windows.
-        context = multiprocessing.get_context("spawn")
+    def __init__(self, jobs: int, shared: Shared) -> None:
+        self._jobs, self._shared = jobs, shared
         self._threads = ThreadPoolExecutor(jobs)
         self._idle: queue.SimpleQueue[Connection] = queue.SimpleQueue()
-        self._processes = []
+        self._processes: list[multiprocessing.process.BaseProcess] = []
+
+    def __enter__(self) -> "Workers[Shared]":
+        if self._jobs == 1:
+            return self
+        # Not fork: it is unsafe beside the sender's thread and gRPC, and absent on Windows.
+        context = multiprocessing.get_context("spawn")
         with _signals_ignored():
-            for _ in range(jobs):
+            for _ in range(self._jobs):
                 ours, theirs = context.Pipe()
                 with theirs:
-                    process = context.Process(target=_serve, args=(theirs, plan), daemon=True)
+                    arguments = (theirs, self._shared)
+                    process = context.Process(target=_serve, args=arguments, daemon=True)
                     process.start()
                 self._processes.append(process)
                 self._idle.put(ours)
-
-    def __enter__(self) -> "_Pool":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -95,8 +81,28 @@ class _Pool:
             process.join()
         self._threads.shutdown(cancel_futures=True)
 
-    def submit(self, entries: list[Entry]) -> Future[bytes]:
-        return self._threads.submit(self._exchange, pickle.dumps(list(map(_as_tuple, entries))))
+    def map(
+        self,
+        step: Callable[[Shared, Task], Result],
+        tasks: Iterable[tuple[Tag, Task]],
+        is_last_for_now: Callable[[Tag], bool],
+    ) -> Iterator[tuple[Tag, Result]]:
+        """Yield each task's tag and result, in order. `step` must be a module's own function."""
+        running: deque[tuple[Tag, Callable[[], Result]]] = deque()
+        most_ahead = 2 * self._jobs if self._processes else 0
+        for tag, task in tasks:
+            running.append((tag, self._start(step, task)))
+            while running and (len(running) > most_ahead or is_last_for_now(tag)):
+                done, result = running.popleft()
+                yield done, result()
+        for done, result in running:
+            yield done, result()
+
+    def _start(self, step: Callable[[Shared, Task], Result], task: Task) -> Callable[[], Result]:
+        if not self._processes or not task:
+            return lambda: step(self._shared, task)
+        reply = self._threads.submit(self._exchange, pickle.dumps((step, task)))
+        return lambda: pickle.loads(reply.result())
 
     def _exchange(self, request: bytes) -> bytes:
         connection = self._idle.get()
@@ -122,12 +128,9 @@ def _signals_ignored() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _serve(connection: Connection, plan: Plan) -> None:
+def _serve(connection: Connection, shared: object) -> None:
     collect_less_often()
     with suppress(EOFError, OSError):  # the parent is gone
         while True:
-            result = digest(list(starmap(Entry, connection.recv())), plan)
-            for piece in result.pieces:
-                if piece.role in ("handler", "alone"):
-                    prepare(piece, plan)
-            connection.send(result)
+            step, task = connection.recv()
+            connection.send(step(shared, task))

@@ -1,7 +1,7 @@
 """Logged fields as span attributes, under their semantic-convention names where they have one."""
 
-from kapi2otel.model import Value
-from kapi2otel.rebuild.routes import METHODS, Route
+from kapi2otel.model.routes import METHODS, Route
+from kapi2otel.model.text import Value
 
 _CONVENTIONS = {
     "url": "url.path",

@@ -5,11 +5,12 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
-from kapi2otel.model import Stretch, Value
+from kapi2otel.model.records import CAUSES, UNKNOWN, Cause, Stretch
+from kapi2otel.model.text import Value
 from kapi2otel.rebuild.timing import Node
-from kapi2otel.rebuild.vocabulary import CAUSES, NO_MEANING, PRESUMED_ETCD, TIMINGS, UNKNOWN
+from kapi2otel.rebuild.vocabulary import NO_MEANING, PRESUMED_ETCD, TIMINGS
 
-SHARE_KEYS = {cause: f"kapi2otel.time.{cause}_ms" for cause in CAUSES}
+_SHARE_KEYS = {cause: f"kapi2otel.time.{cause}_ms" for cause in CAUSES}
 _END = itemgetter(1)
 # A real step overlaps a few; looking no further keeps a block of any size linear.
 _MOST_STRETCHES = 100
@@ -17,11 +18,15 @@ _MOST_STRETCHES = 100
 
 @dataclass(slots=True)
 class Blame:
-    shares: dict[str, int]
-    presumed: dict[str, int]  # the part of each share that is not in the log
+    shares: dict[Cause, int]
+    presumed: dict[Cause, int]  # the part of each share that is not in the log
     stretches: list[Stretch]
 
-    def is_presumed(self, cause: str) -> bool:
+    @property
+    def cause(self) -> Cause:
+        return _largest(self.shares)
+
+    def is_presumed(self, cause: Cause) -> bool:
         return cause in self.presumed and 2 * self.presumed[cause] > self.shares[cause]
 
     def attributes(self) -> dict[str, Value]:
@@ -33,15 +38,15 @@ class Blame:
                 "presumed" if self.is_presumed(cause) else "logged"
             )
         for name, share in shares.items():
-            attributes[SHARE_KEYS[name]] = milliseconds(share)
+            attributes[_SHARE_KEYS[name]] = milliseconds(share)
         return attributes
 
 
 # Start, end, rank (the lowest is the most specific), cause, and whether it is presumed.
-_Claim = tuple[int, int, int, str, bool]
+_Claim = tuple[int, int, int, Cause, bool]
 
 
-def _largest(shares: dict[str, int]) -> str:
+def _largest(shares: dict[Cause, int]) -> Cause:
     """Return the first of the largest shares. For so few, `max` with a key is much slower."""
     largest, most = UNKNOWN, -1
     for cause, share in shares.items():
@@ -78,10 +83,10 @@ def blame(root: Node) -> Blame:
     claims: list[_Claim] = []
     _collect(root, 0, claims)
     claims.sort(reverse=True)
-    shares: dict[str, int] = {}
-    presumed: dict[str, int] = {}
+    shares: dict[Cause, int] = {}
+    presumed: dict[Cause, int] = {}
     stretches: list[Stretch] = []
-    running: list[tuple[int, int, str, bool]] = []
+    running: list[tuple[int, int, Cause, bool]] = []
     now = root.start
     while claims or running:
         if not running and claims[-1][0] > now:
@@ -116,7 +121,7 @@ def _collect(node: Node, depth: int, claims: list[_Claim]) -> None:
         _collect(child, depth + 1, claims)
 
 
-def own_cause(node: Node, whole: Blame) -> tuple[str, bool]:
+def own_cause(node: Node, whole: Blame) -> tuple[Cause, bool]:
     """Return the main cause of a step or nested trace, and whether it is presumed.
 
     Where its name does not settle that, it is whatever else the block shows running at the time.
@@ -147,7 +152,7 @@ def blame_request(
     stretches = list(inner.stretches) if inner else []
     unexplained = end - start - sum(shares.values())
     for timing in timings:
-        measured: dict[str, int] = {}
+        measured: dict[Cause, int] = {}
         for name, duration in timing.items():
             # Serialising includes the writes that it makes.
             if name == "response-write":

@@ -1,8 +1,8 @@
-"""Whether two pieces can belong to one request, going by time and type alone."""
+"""Whether two parts can belong to one request, going by time and type alone."""
 
-from kapi2otel.model import MS
-from kapi2otel.rebuild.pieces import Piece
-from kapi2otel.rebuild.routes import METHODS, route_of
+from kapi2otel.model.routes import METHODS, route_of
+from kapi2otel.model.units import MS
+from kapi2otel.rebuild.parts import Part, Role
 from kapi2otel.rebuild.timing import SLACK
 from kapi2otel.rebuild.vocabulary import GUARANTEED_UPDATE, TRACES
 
@@ -24,7 +24,7 @@ _READERS = ("List", "Get", "Delete")
 _STORED_AS = {"nodes": "minions", "services": "specs", "ingresses": "ingress"}
 
 
-def could_be_inside(inner: Piece, handler: Piece) -> bool:
+def could_be_inside(inner: Part, handler: Part) -> bool:
     """Tell whether a storage, webhook or response block could be part of a handler."""
     if inner.start < handler.start - SLACK or inner.end > handler.end + SLACK:
         return False
@@ -48,36 +48,36 @@ def could_be_inside(inner: Piece, handler: Piece) -> bool:
 
 def _is_type_of(go_type: str, resource: str, path: str) -> bool:
     kind = go_type.rpartition(".")[2].lower()
-    if kind == "unstructured":  # any custom resource, and their groups have a dot
+    if kind == "unstructured":  # any custom resource, and their candidates have a dot
         return path.startswith("/apis/") and "." in path.split("/")[2]
     return resource in (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies")
 
 
-def fits_tightly(inner: Piece, handler: Piece) -> bool:
+def fits_tightly(inner: Part, handler: Part) -> bool:
     """Tell whether the handler did next to nothing but this call."""
     return inner.start - handler.start <= _TIGHT and handler.end - inner.end <= _TIGHT
 
 
-def is_exclusive(inner: Piece, handler: Piece) -> bool:
+def is_exclusive(inner: Part, handler: Part) -> bool:
     """Tell whether a handler makes only one call like this. A delete may make many."""
     return TRACES[inner.name].role != "webhook" and handler.name != "Delete"
 
 
-def same_request(one: Piece, other: Piece) -> bool:
+def same_request(one: Part, other: Part) -> bool:
     """Tell whether an access line or audit event can be about `other`: a handler, or the like."""
     if one.audit_id and other.audit_id:
         if one.audit_id != other.audit_id:
             return False
     elif not _look_alike(one, other):
         return False
-    if other.role != "handler":
+    if other.role is not Role.HANDLER:
         return abs(one.start - other.start) <= _REQUEST_SLACK
     if not one.start - _REQUEST_SLACK <= other.start <= one.end:
         return False
     return one.failed or other.end <= one.end + _REQUEST_SLACK
 
 
-def _look_alike(one: Piece, other: Piece) -> bool:
+def _look_alike(one: Part, other: Part) -> bool:
     return (
         (one.subject, one.name) == (other.subject, METHODS.get(other.name.upper()))
         and other.detail in ("", one.detail)
@@ -85,5 +85,5 @@ def _look_alike(one: Piece, other: Piece) -> bool:
     )
 
 
-def distance(one: Piece, other: Piece) -> int:
+def distance(one: Part, other: Part) -> int:
     return abs(one.start - other.start) + abs(one.end - other.end)

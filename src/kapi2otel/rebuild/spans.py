@@ -1,74 +1,66 @@
-"""One request's blocks, access line and audit event as a trace."""
+"""One request's blocks, access line and audit event as spans."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
-from kapi2otel.model import Block, Request, Source, Span, Trace, Value
+from kapi2otel.model.facts import LoggedRequest
+from kapi2otel.model.records import Span, SpanKind
+from kapi2otel.model.routes import METHODS, is_stream, route_of
+from kapi2otel.model.text import SURELY_SHORT, Value, clip, clip_values
 from kapi2otel.rebuild import cause, ids, timing
 from kapi2otel.rebuild.attributes import add_request_attributes, field_attributes
 from kapi2otel.rebuild.cause import Blame, milliseconds
-from kapi2otel.rebuild.routes import METHODS, is_stream, route_of
+from kapi2otel.rebuild.parts import Joined, Part
 from kapi2otel.rebuild.timing import Node
 from kapi2otel.rebuild.vocabulary import HANDLERS
-from kapi2otel.text import SURELY_SHORT, clip, clip_values
 
 _LONGEST_NAME = 250
 
 
-@dataclass(slots=True)
-class Started:
-    """A block and the instant at which it began."""
+class Tree(NamedTuple):
+    """A request's spans, and what was learnt in making them."""
 
-    block: Block
-    start: int
-    inferred: bool = False  # joined by time and type, for want of an audit id
-
-
-@dataclass(slots=True)
-class Parts:
-    """All that the inputs say of one request. There is a main block, or a request, or both."""
-
-    main: Started | None
-    inner: list[Started]
-    requests: list[Request]
-    source: Source
-    file: str
-    line: int
+    trace_id: str
+    spans: list[Span]
+    blame: Blame
+    main: Node | None  # the main block, with those that were joined to it
 
 
-def build_trace(parts: Parts, salt: str) -> Trace:
+def build_tree(joined: Joined, salt: str) -> Tree:
     spans: list[Span] = []
-    blame = None
-    if parts.main is None:
-        audit_id = next((request.audit_id for request in parts.requests if request.audit_id), "")
-        identity = parts.requests[0].identity
+    requests = [part.request for part in joined.requests]
+    blame = root = None
+    if joined.main is None:
+        audit_id = next((request.audit_id for request in requests if request.audit_id), "")
+        identity = requests[0].identity
         request_id = ids.root_span_id(identity, salt)
     else:
-        audit_id, identity = parts.main.block.fields.get("audit-id", ""), parts.main.block.identity
+        block = joined.main.block
+        audit_id, identity = joined.main.audit_id, block.identity
         span_id = ids.root_span_id(identity, salt)
-        request_id = ids.related_span_id(span_id, "request") if parts.requests else ""
-        blame = _add_main_block(parts.main, parts.inner, span_id, request_id or None, salt, spans)
-    if parts.requests:
-        blame = _add_request(parts.requests, request_id, blame, spans)
-    trace_id = ids.trace_id(audit_id, identity, salt)
-    stretches = blame.stretches if blame else []
-    return Trace(trace_id, spans, parts.source, parts.file, parts.line, stretches)
+        request_id = ids.related_span_id(span_id, "request") if requests else ""
+        root = timing.place(block, joined.main.start)
+        blame = _add_main_block(root, joined, span_id, request_id or None, salt, spans)
+    if requests:
+        blame = _add_request(requests, request_id, blame, spans)
+    assert blame
+    return Tree(ids.trace_id(audit_id, identity, salt), spans, blame, root)
 
 
 def _add_main_block(
-    main: Started,
-    inner: list[Started],
+    root: Node,
+    parts: Joined,
     span_id: str,
     parent_id: str | None,
     salt: str,
     spans: list[Span],
 ) -> Blame:
-    root = timing.place(main.block, main.start)
+    main = parts.main
+    assert main
     attributes = _block_attributes(root, main)
     name = root.name
-    kind: Literal["server", "internal"] = "internal"
+    kind: SpanKind = "internal"
     own_children = root.children
-    joined = [(part, timing.place(part.block, part.start)) for part in inner]
+    joined = [(part, timing.place(part.block, part.start)) for part in parts.inner]
     if joined:
         root.children = own_children + [node for _, node in joined]
         # Storage can outlive a handler that timed out, and a block is never clipped.
@@ -97,7 +89,7 @@ def _add_main_block(
     return blame
 
 
-def _block_attributes(node: Node, part: Started) -> dict[str, Value]:
+def _block_attributes(node: Node, part: Part) -> dict[str, Value]:
     attributes = _node_attributes(node)
     attributes["kapi2otel.logged_name"] = clip(node.logged_name)
     if part.block.number is not None:
@@ -153,7 +145,7 @@ def _add_children(
             failure = _add_children(node, node.children, span_id, blame, below)
         else:
             failure = _own_error(node)
-        kind: Literal["client", "internal"] = "client" if node.meaning.calls else "internal"
+        kind: SpanKind = "client" if node.meaning.calls else "internal"
         spans.append(_span(span_id, parent_id, node.name, kind, node, attributes, failure))
         spans += below
         if failure is not None:
@@ -174,7 +166,7 @@ def _span(
     span_id: str,
     parent_id: str | None,
     name: str,
-    kind: Literal["server", "client", "internal"],
+    kind: SpanKind,
     node: Node,
     attributes: dict[str, Value],
     error: str | None,
@@ -188,7 +180,7 @@ def _span(
 
 
 def _add_request(
-    requests: list[Request], span_id: str, inner: Blame | None, spans: list[Span]
+    requests: list[LoggedRequest], span_id: str, inner: Blame | None, spans: list[Span]
 ) -> Blame:
     """Put the span of the whole request in front of those of its handler."""
     first = requests[0]
@@ -198,6 +190,10 @@ def _add_request(
     route = route_of(first.path)
     attributes: dict[str, Value] = {"kapi2otel.kind": "request", "url.path": first.path}
     for request in reversed(requests):
+        if request.user:
+            attributes["user.name"] = request.user
+        if request.agent:
+            attributes["user_agent.original"] = request.agent
         attributes |= request.attributes
         if request.audit_id:
             attributes["audit-id"] = request.audit_id

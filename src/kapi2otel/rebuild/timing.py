@@ -4,20 +4,21 @@ Two things always hold afterwards: no node has a negative length, and each lies 
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
-from kapi2otel.model import DAY, HOUR, MS, SECOND, Block, Item
+from kapi2otel.model.facts import Block, Item
+from kapi2otel.model.units import DAY, HOUR, MS, NEVER, SECOND
 from kapi2otel.rebuild import vocabulary
 from kapi2otel.rebuild.vocabulary import GUARANTEED_UPDATE, VALIDATING_WEBHOOK, Meaning
 
 # Clocks and durations are each truncated to a millisecond.
 SLACK = 2 * MS
 _CLOCK_CHANGES = (0, -HOUR, HOUR, -HOUR // 2, HOUR // 2)
-_NEVER = 1 << 80
 
 
 @dataclass(slots=True)
 class Node:
-    kind: str  # block, nested or step
+    kind: Literal["block", "nested", "step"]
     name: str
     logged_name: str
     fields: dict[str, str]
@@ -130,16 +131,16 @@ def _bound(node: Node, later: Node) -> int:
     side_by_side = node.name == VALIDATING_WEBHOOK
     if later.kind == "nested":
         if side_by_side and later.name == VALIDATING_WEBHOOK:
-            return _NEVER
+            return NEVER
         if node.name == GUARANTEED_UPDATE and later.meaning.role != "response":
-            return _NEVER  # admission runs inside the update
+            return NEVER  # admission runs inside the update
         return later.start
     # A step's duration runs from the end of the item before it, printed or not. That item may have
     # run inside or beside this one, and then only the step's end is a bound.
     if node.name == GUARANTEED_UPDATE:
         if later.meaning.closes == "response":
             return later.start
-        return later.end if later.meaning.closes == "storage" else _NEVER
+        return later.end if later.meaning.closes == "storage" else NEVER
     if side_by_side:
         return later.start if later.meaning.closes == "response" else later.end
     return later.start if later.start > node.end + SLACK or node.children else later.end

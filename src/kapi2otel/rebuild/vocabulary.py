@@ -9,16 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-UNKNOWN = "unknown"
-CAUSES = (
-    *("etcd", "webhook", "cache", "serialize", "client"),
-    *("encryption", "queue", "auth", "server", UNKNOWN),
-)
+from kapi2otel.model.records import UNKNOWN, Cause
 
 
 @dataclass(frozen=True, slots=True)
 class Meaning:
-    cause: str = UNKNOWN  # of a step, or of the time in a trace that nothing inside explains
+    cause: Cause = UNKNOWN  # of a step, or of the time in a trace that nothing inside explains
     presumed: bool = False
     role: Literal["", "storage", "webhook", "response"] = ""  # of a trace that a handler starts
     calls: str = ""  # the remote system that a trace talks to
@@ -135,7 +131,7 @@ STEPS_UP_TO_1_24 = {
 }
 
 # Filter latencies on access lines, and latency annotations on audit events.
-TIMINGS = {
+TIMINGS: dict[str, Cause] = {
     "priorityandfairness": "queue",
     "apf-queue-wait": "queue",
     "authentication": "auth",

@@ -1,1 +1,1 @@
-"""Traces and log records in; findings and waterfalls out."""
+"""Records in; one typed report out, and its terminal, JSON and HTML forms."""

@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kapi2otel.model import DAY, HOUR, MINUTE, MS, SECOND
+from kapi2otel.model.records import Cause
+from kapi2otel.model.units import DAY, HOUR, MINUTE, MS, SECOND
 from kapi2otel.report import words
-from kapi2otel.report.timeline import Dot, Timeline
+from kapi2otel.report.analyses.stalls import StallRow
+from kapi2otel.report.analyses.timeline import Dot, Timeline
 
 WIDTH, LEFT, RIGHT = 1040, 58, 1030
 DOTS_TOP, DOTS_BOTTOM, STALLS_TOP, BARS_TOP, BARS_BOTTOM, HEIGHT = 10, 200, 212, 256, 312, 336
@@ -25,7 +27,7 @@ _DURATION_TICKS = [
 ]
 
 
-class Mark(NamedTuple):
+class Shape(NamedTuple):
     x: float
     y: float
     width: float
@@ -36,9 +38,9 @@ class Mark(NamedTuple):
 
 
 class Chart(NamedTuple):
-    stalls: list[Mark]
-    dots: list[Mark]
-    bars: list[Mark]
+    stalls: list[Shape]
+    dots: list[Shape]
+    bars: list[Shape]
     time_ticks: list[tuple[float, str]]
     duration_ticks: list[tuple[float, str]]
     tallest_bar: int
@@ -68,10 +70,10 @@ class _Scale:
         return round(max(self.x(end) - self.x(start), least), 1)
 
 
-def draw(timeline: Timeline, stalls: list[dict[str, Any]]) -> Chart:
+def draw(timeline: Timeline, stalls: list[StallRow]) -> Chart:
     scale = _Scale(timeline)
     tallest = max(causes.total() for causes in timeline.buckets.values())
-    stall_causes = sorted({stall["cause"] for stall in stalls})
+    stall_causes = sorted({stall.cause for stall in stalls})
     return Chart(
         stalls=[_stall(stall, scale, stall_causes) for stall in stalls],
         dots=[_dot(dot, scale) for dot in sorted(timeline.dots)],
@@ -83,24 +85,24 @@ def draw(timeline: Timeline, stalls: list[dict[str, Any]]) -> Chart:
     )
 
 
-def _stall(stall: dict[str, Any], scale: _Scale, causes: list[str]) -> Mark:
+def _stall(stall: StallRow, scale: _Scale, causes: list[Cause]) -> Shape:
     pitch = min(_STALLS_HEIGHT // len(causes), 12)  # each cause has a row
-    y = STALLS_TOP + pitch * causes.index(stall["cause"])
-    start = datetime.fromisoformat(stall["start"]).timestamp() * SECOND
-    width = scale.width(start, start + stall["length_ms"] * MS, least=2)
-    length = words.duration(stall["length_ms"])
-    label = f"{stall['cause']} stall: {stall['requests']:,} requests, {length}"
-    return Mark(scale.x(start), y, width, pitch - 2, stall["cause"], label)
+    y = STALLS_TOP + pitch * causes.index(stall.cause)
+    start = datetime.fromisoformat(stall.start).timestamp() * SECOND
+    width = scale.width(start, start + stall.length_ms * MS, least=2)
+    length = words.duration(stall.length_ms)
+    label = f"{stall.cause} stall: {stall.requests:,} requests, {length}"
+    return Shape(scale.x(start), y, width, pitch - 2, stall.cause, label)
 
 
-def _dot(dot: Dot, scale: _Scale) -> Mark:
+def _dot(dot: Dot, scale: _Scale) -> Shape:
     x, y = scale.x(dot.start), round(scale.y(dot.duration) - 2.5, 1)
     width = scale.width(dot.start, dot.start + dot.duration, least=5)
     label = f"{dot.operation}, {words.nanoseconds(dot.duration)}, {dot.client}"
-    return Mark(x, y, width, 5, dot.cause, f"{words.moment(dot.start)}: {label}", dot.trace_id)
+    return Shape(x, y, width, 5, dot.cause, f"{words.moment(dot.start)}: {label}", dot.trace_id)
 
 
-def _bars(timeline: Timeline, scale: _Scale, tallest: int) -> Iterator[Mark]:
+def _bars(timeline: Timeline, scale: _Scale, tallest: int) -> Iterator[Shape]:
     for index, causes in sorted(timeline.buckets.items()):
         start, top = index * timeline.bucket_width, float(BARS_BOTTOM)
         width = round(scale.width(start, start + timeline.bucket_width, least=2) - 1, 1)
@@ -108,7 +110,7 @@ def _bars(timeline: Timeline, scale: _Scale, tallest: int) -> Iterator[Mark]:
             height = (BARS_BOTTOM - BARS_TOP) * number / tallest
             top -= height
             label = f"{words.moment(start)}: {number:,} {cause}"
-            yield Mark(scale.x(start), round(top, 1), width, round(height, 1), cause, label)
+            yield Shape(scale.x(start), round(top, 1), width, round(height, 1), cause, label)
 
 
 def _time_ticks(scale: _Scale) -> list[tuple[float, str]]:

@@ -1,19 +1,15 @@
 """The report as one HTML file that needs no network."""
 
-from typing import Any
-
 import jinja2
 
+from kapi2otel.model.text import printable
 from kapi2otel.report import chart, words
-from kapi2otel.report.digest import Digest
-from kapi2otel.report.tables import tables
+from kapi2otel.report.assemble import Report
+from kapi2otel.report.model import ROWS
 from kapi2otel.report.waterfall import lay_out
-from kapi2otel.text import printable
-
-_ROWS = 50
 
 
-def render(digest: Digest, report: dict[str, Any], heading: str) -> str:
+def render(report: Report) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("kapi2otel.report"),
         autoescape=True,
@@ -22,14 +18,14 @@ def render(digest: Digest, report: dict[str, Any], heading: str) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    waterfalls = [lay_out(trace) for trace in digest.slowest.traces()]
+    waterfalls = [lay_out(request) for request in report.slowest]
     return environment.get_template("report.html").render(
         report=report,
-        heading=heading,
-        tables=tables(report, _ROWS),
+        heading=report.heading,
+        tables=report.tables(ROWS),
         waterfalls=waterfalls,
         drawn={waterfall.trace_id for waterfall in waterfalls},
-        chart=chart.draw(digest.timeline, report["stalls"]) if waterfalls else None,
+        chart=chart.draw(report.timeline, report.stalls) if waterfalls else None,
         frame=chart,
         words=words,
     )

@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
-from kapi2otel.model import MS
+from kapi2otel import limits
+from kapi2otel.model.records import Cause
+from kapi2otel.model.units import NEVER, in_ms
+from kapi2otel.report.model import ROWS, Cell, Column, Fit, Table
 
 OTHERS = "(others)"
-_MOST_KEYS = 2_000
 # Each bucket of the histogram is 1% wider than the one before, and so a median is within 0.5%.
 _GROWTH = math.log(1.01)
 
@@ -18,10 +19,10 @@ class _Totals:
     count: int = 0
     failed: int = 0
     total: int = 0
-    shortest: int = 1 << 80
+    shortest: int = NEVER
     longest: int = 0
     histogram: Counter[int] = field(default_factory=Counter)
-    causes: Counter[str] = field(default_factory=Counter)
+    causes: Counter[Cause] = field(default_factory=Counter)
 
     def absorb(self, other: "_Totals") -> None:
         self.count += other.count
@@ -44,14 +45,25 @@ class _Totals:
         return self.longest
 
 
+@dataclass
+class RankingRow:
+    name: str
+    count: int
+    failed: int
+    total_ms: float
+    median_ms: float
+    max_ms: float
+    cause: Cause
+
+
 class Ranking:
     def __init__(self) -> None:
         self._totals: dict[str, _Totals] = {}
 
-    def add(self, key: str, duration: int, cause: str, *, failed: bool) -> None:
+    def add(self, key: str, duration: int, cause: Cause, *, failed: bool) -> None:
         totals = self._totals.get(key)
         if totals is None:
-            if len(self._totals) >= _MOST_KEYS:
+            if len(self._totals) >= limits.KEYS:
                 self._merge_the_least()
             totals = self._totals[key] = _Totals()
         totals.count += 1
@@ -64,28 +76,41 @@ class Ranking:
 
     def _merge_the_least(self) -> None:
         others = self._totals.pop(OTHERS, _Totals())
-        for key in sorted(self._totals, key=lambda key: self._totals[key].total)[: _MOST_KEYS // 2]:
+        for key in sorted(self._totals, key=lambda key: self._totals[key].total)[
+            : limits.KEYS // 2
+        ]:
             others.absorb(self._totals.pop(key))
         self._totals[OTHERS] = others
 
-    def worst(self, size: int) -> list[dict[str, Any]]:
+    def worst(self, size: int) -> list[RankingRow]:
         ranked = sorted(self._totals.items(), key=lambda item: (-item[1].total, item[0]))
         return [
-            {
-                "name": key,
-                "count": totals.count,
-                "failed": totals.failed,
-                "total_ms": in_ms(totals.total),
-                "median_ms": in_ms(totals.median()),
-                "max_ms": in_ms(totals.longest),
-                "cause": max(totals.causes, key=totals.causes.__getitem__),
-            }
+            RankingRow(
+                key,
+                totals.count,
+                totals.failed,
+                in_ms(totals.total),
+                in_ms(totals.median()),
+                in_ms(totals.longest),
+                max(totals.causes, key=totals.causes.__getitem__),
+            )
             for key, totals in ranked[:size]
         ]
 
-
-def in_ms(duration: float) -> float:
-    return round(duration / MS, 3)
+    def table(self, key: str, title: str, heading: str, *, with_cause: bool = True) -> Table:
+        columns = [Column(heading, Fit.WIDE)]
+        columns += map(Column, ("Count", "Failed", "Total", "Median", "Max"))
+        columns += [Column("Cause", Fit.TEXT)] if with_cause else []
+        rows = [
+            [
+                Cell(row.name),
+                *map(Cell.number, (row.count, row.failed)),
+                *map(Cell.duration, (row.total_ms, row.median_ms, row.max_ms)),
+                Cell(row.cause, cause=row.cause),
+            ][: len(columns)]
+            for row in self.worst(ROWS)
+        ]
+        return Table(key, title, columns, rows)
 
 
 def count_capped(counter: Counter[str], key: str, number: int, most_keys: int) -> None:

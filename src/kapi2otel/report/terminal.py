@@ -1,17 +1,19 @@
 """Waterfalls and the report in a terminal. Text from a log is never taken for markup."""
 
 import math
-from typing import Any
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
+from kapi2otel.model.records import Request
+from kapi2otel.model.text import printable
 from kapi2otel.report import words
-from kapi2otel.report.tables import Cell, Table, tables
-from kapi2otel.report.waterfall import Row, Waterfall
-from kapi2otel.text import printable
+from kapi2otel.report.analyses.totals import CauseRow
+from kapi2otel.report.assemble import Report
+from kapi2otel.report.model import Cell, Fit, Table
+from kapi2otel.report.waterfall import Bar, Waterfall
 
 _COLOURS = {
     "etcd": "dark_orange",
@@ -80,7 +82,7 @@ def draw_waterfalls(console: Console, waterfalls: list[Waterfall]) -> None:
         )
 
 
-def _draw_row(console: Console, row: Row) -> None:
+def _draw_row(console: Console, row: Bar) -> None:
     spare = console.width - 3 - _TIME_WIDTH - _CAUSE_WIDTH - 3
     name_width = spare * 5 // 8
     bar_width = spare - name_width
@@ -107,19 +109,19 @@ def _draw_row(console: Console, row: Row) -> None:
         _indented(console, _text(f"error: {row.error[:400]}", "red"), indent + 5)
 
 
-def draw_report(console: Console, report: dict[str, Any], heading: str) -> None:
-    console.print(_text(heading, "dim"))
-    for index, sentence in enumerate(report["finding"]):
+def draw_report(console: Console, report: Report) -> None:
+    console.print(_text(report.heading, "dim"))
+    for index, sentence in enumerate(report.findings()):
         console.print()
         _indented(console, _text(sentence, "" if index else "bold"), 0)
-    if report["causes"]:
-        _draw_causes(console, report["causes"])
-    for table in tables(report, _ROWS):
+    if report.causes:
+        _draw_causes(console, report.causes)
+    for table in report.tables(_ROWS):
         _draw_table(console, table)
-    if report["slowest"]:
-        _draw_slowest(console, report["slowest"][:5])
+    if report.slowest:
+        _draw_slowest(console, report.slowest[:5])
     _title(console, "Reading this report")
-    for caveat in report["caveats"]:
+    for caveat in report.caveats():
         lines = _text(caveat).wrap(console, console.width - 4)
         for index, line in enumerate(lines):
             line.rstrip()
@@ -131,14 +133,14 @@ def _title(console: Console, title: str) -> None:
     console.print(title, style="bold")
 
 
-def _draw_causes(console: Console, causes: list[dict[str, Any]]) -> None:
+def _draw_causes(console: Console, causes: list[CauseRow]) -> None:
     _title(console, "Time by cause")
     width = console.width - 34
     for row in causes:
-        bar = "█" * round(row["share"] * width) or "▏"
-        figures = f"{words.duration(row['total_ms']):>10} {words.percent(row['share']):>5}  "
-        colour = _COLOURS[row["cause"]]
-        console.print(Text.assemble((f"  {row['cause']:<11}", colour), figures, (bar, colour)))
+        bar = "█" * round(row.share * width) or "▏"
+        figures = f"{words.duration(row.total_ms):>10} {words.percent(row.share):>5}  "
+        colour = _COLOURS[row.cause]
+        console.print(Text.assemble((f"  {row.cause:<11}", colour), figures, (bar, colour)))
 
 
 def _draw_table(console: Console, table: Table) -> None:
@@ -146,19 +148,19 @@ def _draw_table(console: Console, table: Table) -> None:
     if table.note:
         _indented(console, Text(table.note, "dim"), 2)
     grid = Grid(box=None, pad_edge=False, header_style="dim", expand=True)
-    for heading in table.headings:
+    for heading, fit in table.columns:
         grid.add_column(
-            heading.lstrip("*>"),
-            justify="right" if heading[0] == ">" else "left",
-            ratio=1 if heading[0] == "*" else None,
-            no_wrap=heading[0] != "*",
-            overflow="fold" if heading[0] == "*" else "ellipsis",
-            max_width=None if heading[0] == "*" else 16 if heading == "Client" else 45,
+            heading,
+            justify="right" if fit is Fit.NUMBER else "left",
+            ratio=1 if fit is Fit.WIDE else None,
+            no_wrap=fit is not Fit.WIDE,
+            overflow="fold" if fit is Fit.WIDE else "ellipsis",
+            max_width=None if fit is Fit.WIDE else 16 if heading == "Client" else 45,
         )
     for row in table.rows:
         grid.add_row(*map(_cell, row))
     console.print(Padding(grid, (0, 0, 0, 2)))
-    if table.hidden:
+    if table.unlisted:
         console.print("  … and more: see --html or --json", style="dim")
 
 
@@ -166,15 +168,15 @@ def _cell(cell: Cell) -> Text:
     text, half = cell.text, _LONGEST_MESSAGE // 2
     if len(text) > _LONGEST_MESSAGE:  # a Go error ends with its root cause
         text = f"{text[:half]} … {text[-half:]}"
-    return _text(text, _COLOURS.get(cell.cause, ""))
+    return _text(text, _COLOURS[cell.cause] if cell.cause else "")
 
 
-def _draw_slowest(console: Console, requests: list[dict[str, Any]]) -> None:
+def _draw_slowest(console: Console, requests: list[Request]) -> None:
     _title(console, "Slowest requests")
     for request in requests:
-        line = Text(f"{words.duration(request['duration_ms']):>9}  ", "bold")
-        line.append(_cause(request["cause"], presumed=request["cause_basis"] == "presumed"))
-        line.append(_text(f"  {request['operation']}, by {request['client']}", "not bold"))
+        line = Text(f"{words.nanoseconds(request.duration):>9}  ", "bold")
+        line.append(_cause(request.cause, presumed=request.is_presumed))
+        line.append(_text(f"  {request.operation}, by {request.client}", "not bold"))
         _indented(console, line, 0)
-        where = f"{request['trace_id']}  {request['file']}:{request['line']}"
+        where = f"{request.trace_id}  {request.file}:{request.line}"
         _indented(console, _text(where, "dim"), 11)

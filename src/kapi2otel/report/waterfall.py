@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from kapi2otel.model import Span, Trace
+from kapi2otel.model.records import Request, Span, Trace
 from kapi2otel.report import words
-from kapi2otel.report.facts import cause_of, facts_of, is_presumed
 
 _MOST_ROWS = 60
 
 
-class Row(NamedTuple):
+class Bar(NamedTuple):
     depth: int
     name: str
     detail: str
@@ -32,17 +31,17 @@ class Waterfall(NamedTuple):
     when: str
     where: str
     trace_id: str
-    rows: list[Row]
+    rows: list[Bar]
     hidden: int
 
 
-def lay_out(trace: Trace, *, every_span: bool = False) -> Waterfall:
-    root, facts = trace.root, facts_of(trace)
-    attributes = facts.attributes
+def lay_out(request: Request, *, every_span: bool = False) -> Waterfall:
+    trace = request.trace
+    assert trace
     children: dict[str | None, list[Span]] = {}
     for span in trace.spans:
         children.setdefault(span.parent_id, []).append(span)
-    rows: list[Row] = []
+    rows: list[Bar] = []
 
     def add(span: Span, depth: int) -> None:
         is_brief = depth and 100 * (span.end - span.start) < trace.duration and span.error is None
@@ -52,32 +51,32 @@ def lay_out(trace: Trace, *, every_span: bool = False) -> Waterfall:
             for child in below:
                 add(child, depth + 1)
 
-    add(root, 0)
-    target = attributes.get("url.path") or attributes.get("key") or attributes.get("name", "")
-    verb = attributes.get("verb", "")
-    query = f"?{attributes['url.query']}" if "url.query" in attributes else ""
-    status = attributes.get("http.response.status_code")
+    add(trace.root, 0)
+    shown = trace.root.attributes
+    target = request.path or shown.get("key") or shown.get("name", "")
+    query = f"?{request.query}" if request.query else ""
+    status = f" → {request.status}" if request.status else ""
     who = [
-        attributes.get("user_agent.original") and facts.client,
-        attributes.get("user.name") and f"as {attributes['user.name']}",
-        attributes.get("client.address") and f"from {attributes['client.address']}",
+        request.agent and request.client,
+        request.user and f"as {request.user}",
+        request.address and f"from {request.address}",
     ]
     return Waterfall(
-        operation=facts.operation,
-        time=words.nanoseconds(trace.duration),
-        cause=cause_of(root),
-        presumed=is_presumed(root),
-        what=f"{verb} {target}{query}{f' → {status}' if status else ''}".strip(),
-        who=" ".join(str(part) for part in who if part),
-        when=f"{words.moment(root.start)} UTC",
-        where=f"{trace.file}:{trace.line}",
-        trace_id=trace.trace_id,
+        operation=request.operation,
+        time=words.nanoseconds(request.duration),
+        cause=request.cause,
+        presumed=request.is_presumed,
+        what=f"{shown.get('verb', '')} {target}{query}{status}".strip(),
+        who=" ".join(filter(None, who)),
+        when=f"{words.moment(request.start)} UTC",
+        where=f"{request.file}:{request.line}",
+        trace_id=request.trace_id,
         rows=rows,
         hidden=len(trace.spans) - len(rows),
     )
 
 
-def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Row:
+def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Bar:
     def fraction(time: int) -> float:
         return (time - trace.root.start) / (trace.duration or 1)
 
@@ -91,7 +90,7 @@ def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Row:
     ]
     # An error is shown where it arose, not on every span that it made fail.
     is_own_error = all(child.error != span.error for child in below)
-    return Row(
+    return Bar(
         depth=depth,
         name=span.name,
         detail=", ".join(str(detail) for detail in details if detail),
@@ -99,7 +98,7 @@ def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Row:
         certain_until=fraction(certain_until),
         end=fraction(span.end),
         time=("≤" if is_bound else "") + words.nanoseconds(span.end - span.start),
-        cause=cause_of(span),
-        presumed=is_presumed(span),
+        cause=str(attributes["kapi2otel.cause"]),
+        presumed=attributes.get("kapi2otel.cause_basis") == "presumed",
         error=span.error if is_own_error else None,
     )

@@ -1,7 +1,7 @@
 """Numbers, times and causes as people read them."""
 
-from kapi2otel.model import MS
-from kapi2otel.text import utc
+from kapi2otel.model.records import LogRecord
+from kapi2otel.model.units import MS, utc
 
 CAUSE_NAMES = {
     "webhook": "webhooks",
@@ -24,6 +24,13 @@ CAUSE_WORDS = {
     "server": "in the server's own work",
     "unknown": "not explained by the input",
 }
+
+
+WHY_NO_BLOCKS = (
+    "From Kubernetes 1.31 the apiserver prints Trace blocks only at -v=2 or higher, so their "
+    "absence does not show that it was fast; its audit log can stand in. Earlier releases print "
+    "one for each request of 500 ms or more."
+)
 
 
 def duration(milliseconds: float) -> str:
@@ -55,3 +62,14 @@ def moment(time: int) -> str:
 def period(first: int, last: int) -> str:
     start, end = moment(first)[:19], moment(last)[:19]
     return f"{start} to {end[11:] if start[:10] == end[:10] else end} UTC"
+
+
+def listed(phrases: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
+def gist(log: LogRecord) -> str:
+    text = log.body[:400].partition("\n")[0]
+    error = log.attributes.get("err") or log.attributes.get("error")
+    # A JSON line's body is only its message.
+    return f"{text}: {error}"[:400] if error and "err=" not in text else text

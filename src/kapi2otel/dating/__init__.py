@@ -1,0 +1,1 @@
+"""The year and zone of each entry. No I/O and no clock."""

@@ -1,0 +1,1 @@
+"""Endpoints, transports, retries, output files and the state file."""

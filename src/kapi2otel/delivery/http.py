@@ -1,0 +1,154 @@
+"""One attempt over OTLP/HTTP."""
+
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import requests
+from google.protobuf.message import DecodeError
+from google.rpc.status_pb2 import Status
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+from kapi2otel.delivery import replies
+from kapi2otel.delivery.endpoints import Endpoint
+from kapi2otel.delivery.replies import Reply, Verdict
+from kapi2otel.formats import gotext
+
+_CONNECT_SECONDS = 3
+_OWN_HEADERS = ("content-type", "user-agent", "Content-Encoding")
+_LONGEST_REPLY = 64 * 1024
+_CONNECT_FAILURE = re.compile(r"NewConnectionError|NameResolutionError|ConnectTimeout|ProxyError")
+
+
+class HttpExporter(OTLPSpanExporter):
+    """The OTLP exporter, made to take an encoded batch of either signal and return the reply."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(
+            endpoint=endpoint.url,
+            timeout=endpoint.timeout,
+            compression=Compression(endpoint.compression),
+            session=requests.Session(),
+        )
+        self._seconds = (min(_CONNECT_SECONDS, endpoint.timeout), endpoint.timeout)
+        transport: Any = self._client._transport
+        self._transport = transport
+        # The exporter adds the variables for traces, which must not follow logs elsewhere.
+        own = {key: value for key, value in self._client._headers.items() if key in _OWN_HEADERS}
+        self._headers = own | dict(endpoint.headers)
+        session: requests.Session = transport._session
+        certificate, key = endpoint.certificate_file, endpoint.key_file
+        session.cert = (certificate, key) if certificate and key else certificate
+        session.verify = endpoint.ca_file or True
+        session.trust_env = not endpoint.is_loopback  # no proxy can reach our loopback
+        session.auth = session.auth or (lambda request: request)  # keeps ~/.netrc out
+        session.stream = True  # so that an endless reply can be cut off
+
+    def attempt(self, request: bytes) -> Reply:
+        result = self._transport.request(
+            "POST",
+            self._endpoint,
+            headers=self._headers,
+            data=self._client._compress(request),
+            timeout=self._seconds,
+        )
+        if result.error:
+            return _read_failure(result.error)
+        try:
+            with result.response as response:
+                body = b""
+                for chunk in response.iter_content(_LONGEST_REPLY):
+                    if len(body := body + chunk) >= _LONGEST_REPLY:
+                        break
+                return _read_response(response, body)
+        except requests.RequestException as error:
+            return _read_failure(error)
+
+
+def _read_failure(error: Exception) -> Reply:
+    # The exception's own text holds the URL, so only its innermost cause is shown.
+    cause: BaseException = error
+    while inner := cause.__cause__ or cause.__context__:
+        cause = inner
+    detail = getattr(cause, "strerror", None) or str(cause)
+    if isinstance(error, requests.exceptions.SSLError) or "SSL" in type(cause).__name__:
+        if "EOF" not in detail:  # which is only a dropped connection
+            return Reply(Verdict.FATAL, f"TLS failed ({detail}). {replies.TLS_REMEDY}")
+    if _CONNECT_FAILURE.search(f"{type(error).__name__} {error}"):
+        return Reply(Verdict.UNREACHABLE, detail)
+    if type(cause).__name__ == "BadStatusLine" and detail.startswith("\0"):  # an HTTP/2 frame
+        return Reply(
+            Verdict.FATAL, "it speaks gRPC. Add --protocol grpc, or use its HTTP port (4318)."
+        )
+    if isinstance(error, requests.Timeout):
+        return Reply(Verdict.TRY_AGAIN, "it did not answer in time")
+    return Reply(Verdict.DROPPED, f"the connection was lost ({detail[:100]})")
+
+
+def _read_response(response: requests.Response, body: bytes) -> Reply:
+    code, content_type = response.status_code, response.headers.get("Content-Type", "")
+    if 200 <= code < 300:
+        return _read_success(body, content_type) or Reply(
+            Verdict.FATAL,
+            f"it answered HTTP {code} with {content_type or 'something'} instead of OTLP, perhaps "
+            "a login page or a UI. Check the address and the credentials.",
+        )
+    if 300 <= code < 400:
+        target = response.headers.get("Location", "").partition("?")[0].rpartition("@")[2]
+        return Reply(
+            Verdict.FATAL,
+            f"it answered HTTP {code}, a redirect to {target}, which is not followed. "
+            "Give the final address, or the credentials that it wants.",
+        )
+    reason = f"HTTP {code} {_explanation(body, content_type) or response.reason}"
+    if code in (429, 502, 503, 504):
+        return Reply(Verdict.TRY_AGAIN, reason, retry_after=_retry_after(response))
+    if code == 401:
+        return replies.unauthenticated(reason)
+    if code in (403, 407):
+        return replies.forbidden(reason)
+    if code in (404, 405, 501):
+        return Reply(Verdict.NO_SUCH_SIGNAL, reason)
+    if code == 413 or (code == 400 and replies.SAYS_TOO_LARGE.search(reason)):
+        return Reply(Verdict.TOO_LARGE, reason)
+    if code == 400 and re.search("HTTPS (?:server|port)", body.decode(errors="replace")):
+        return Reply(Verdict.FATAL, f"it expects TLS. {replies.TLS_REMEDY}")
+    return Reply(Verdict.INVALID if code == 400 else Verdict.FAILED, reason)
+
+
+def _read_success(body: bytes, content_type: str) -> Reply | None:
+    if "html" in content_type or body.lstrip().startswith(b"<"):
+        return None
+    if body.strip().lower() in (b"ok", b'"ok"', b"success"):  # as some vendors answer
+        return Reply(Verdict.ACCEPTED)
+    if "json" not in content_type or not body:
+        return replies.read_success(body)
+    answer = gotext.json_value(body.decode(errors="replace"))
+    if not isinstance(answer, dict) or answer.get("error"):
+        return None
+    partial = answer.get("partialSuccess")
+    if not isinstance(partial, dict):
+        return Reply(Verdict.ACCEPTED)
+    rejected = str(partial.get("rejectedSpans") or partial.get("rejectedLogRecords"))
+    message = str(partial.get("errorMessage") or "")
+    return Reply(Verdict.ACCEPTED, message, int(rejected) if rejected.isdecimal() else 0)
+
+
+def _explanation(body: bytes, content_type: str) -> str:
+    if "protobuf" in content_type:
+        with suppress(DecodeError):
+            return str(Status.FromString(body).message)
+    return "" if "html" in content_type else body.decode(errors="replace").strip()
+
+
+def _retry_after(response: requests.Response) -> float | None:
+    value = response.headers.get("Retry-After", "").strip()
+    if value.isdecimal():
+        return float(value)
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except ValueError:
+        return None

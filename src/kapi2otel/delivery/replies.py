@@ -1,0 +1,60 @@
+"""What came of one attempt to send a batch, in terms that both protocols share."""
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+SAYS_TOO_LARGE = re.compile(
+    r"too (?:large|big)|larger than max|exceeds? (?:the )?max", re.IGNORECASE
+)
+
+TLS_REMEDY = (
+    "Check http:// against https://. For a private CA set OTEL_EXPORTER_OTLP_CERTIFICATE, and for "
+    "mTLS also OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY."
+)
+
+
+class Verdict(Enum):
+    ACCEPTED = auto()  # though perhaps not every item
+    UNREACHABLE = auto()
+    DROPPED = auto()  # it took the connection, and gave no answer
+    TRY_AGAIN = auto()
+    TOO_LARGE = auto()
+    INVALID = auto()  # the server judged the data, and would judge it so again
+    FAILED = auto()  # the server failed, in a way that the protocol says not to retry
+    NO_SUCH_SIGNAL = auto()
+    FATAL = auto()  # no other batch would fare better
+
+
+class Reply(NamedTuple):
+    verdict: Verdict
+    reason: str = ""
+    rejected: int = 0
+    retry_after: float | None = None
+
+
+class Transport(Protocol):
+    def attempt(self, request: bytes) -> Reply: ...
+    def shutdown(self) -> None: ...
+
+
+def unauthenticated(reason: str) -> Reply:
+    remedy = "Give valid credentials with --header or OTEL_EXPORTER_OTLP_HEADERS."
+    return Reply(Verdict.FATAL, f"not authenticated ({reason}). {remedy}")
+
+
+def forbidden(reason: str) -> Reply:
+    remedy = "Check that the credentials and the tenant may write this signal."
+    return Reply(Verdict.FATAL, f"not permitted ({reason}). {remedy}")
+
+
+def read_success(body: bytes) -> Reply | None:
+    """Read an export response; those of traces and logs have the same fields. None if it is not."""
+    try:
+        partial = ExportTraceServiceResponse.FromString(body).partial_success
+    except DecodeError:
+        return None
+    return Reply(Verdict.ACCEPTED, partial.error_message, max(0, partial.rejected_spans))

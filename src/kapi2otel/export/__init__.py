@@ -1,1 +1,0 @@
-"""Traces and log records out: OTLP over the network, OTLP/JSON files, and SDK objects."""

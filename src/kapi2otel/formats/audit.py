@@ -1,0 +1,119 @@
+"""Audit events (audit.k8s.io/v1). Their request and response bodies are never passed on."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from kapi2otel.formats import clocks, gotext
+from kapi2otel.model.counts import Count, LeftOut
+from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
+from kapi2otel.model.facts import LoggedRequest, Target, Teller
+from kapi2otel.model.text import valid_unicode
+
+# What is left of an audit event, or is one in a vendor's form, may hold a body, and so is not text.
+DEBRIS = re.compile(r'"(?:[rR]e(?:quest|sponse)Object|stageTimestamp|protoPayload)\\*"')
+
+_LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
+_AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit events
+_BEFORE_BODIES = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object).)*+')
+_STAGE_TIME = re.compile(r'"stageTimestamp": ?"([^"]{20,40})"')
+
+
+def is_event(record: Mapping[str, Any]) -> bool:
+    return "auditID" in record and "stage" in record
+
+
+def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
+    received = clocks.timestamp(_text(event, "requestReceivedTimestamp"))
+    finished = clocks.timestamp(_text(event, "stageTimestamp"))
+    if not received or not finished or received.instant is None or finished.instant is None:
+        return None
+    audit_id = _text(event, "auditID")[:_AUDIT_ID_LENGTH]
+    response, target = _object(event, "responseStatus"), _object(event, "objectRef")
+    addresses = event.get("sourceIPs")
+    address = _clean(addresses[0]) if isinstance(addresses, list) and addresses else ""
+    own_attributes = {
+        "impersonatedUser": _text(_object(event, "impersonatedUser"), "username"),
+        "client.address": address,
+        "name": _text(target, "name"),  # the URL of a create does not hold it
+    }
+    path, _, query = _text(event, "requestURI").partition("?")
+    return LoggedRequest(
+        told_by=Teller.AUDIT_EVENT,
+        identity=f"{audit_id} {received.instant}",
+        audit_id=audit_id,
+        verb=_text(event, "verb").upper(),
+        path=unquote(path),
+        query=query,
+        start=received.instant,
+        end=max(received.instant, finished.instant),
+        status=gotext.small_number(response.get("code")),
+        agent=_text(event, "userAgent"),
+        address=address,
+        error=_text(response, "message"),
+        user=_text(_object(event, "user"), "username"),
+        target=Target(*[_text(target, key) for key in Target._fields]) if target else None,
+        attributes={key: value for key, value in own_attributes.items() if value},
+        timings=gotext.durations(_object(event, "annotations"), _LATENCY_ANNOTATION),
+    )
+
+
+def _read(entry: Entry, facts: Facts) -> None:
+    event = gotext.json_value(entry.text)
+    request = read_event(event) if isinstance(event, dict) else None
+    if request is None:
+        reason = "this audit event is cut short, changed, or not in Kubernetes' own form"
+        facts.add_unparsed(entry, _without_bodies(entry.text), reason)
+        return
+    facts.counts[Count.AUDIT_EVENTS] += 1
+    if not facts.wants.traces:
+        facts.counts[LeftOut.TRACES_NOT_WANTED] += 1
+    elif event.get("stage") not in ("ResponseComplete", "Panic"):
+        facts.counts[LeftOut.EARLY_AUDIT_EVENT] += 1
+    else:
+        facts.requests.append((request, entry.origin()))
+
+
+def _without_bodies(text: str) -> str:
+    """Return as much of a damaged audit event as is sure to be no part of a body."""
+    safe = _BEFORE_BODIES.match(text)
+    return (
+        f"{safe[0] if safe else ''}…[the rest of this audit event may hold a body, and is withheld]"
+    )
+
+
+def _clock(text: str) -> Clue:
+    found = _STAGE_TIME.match(text, max(0, text.rfind('"stageTimestamp"')))
+    moment = clocks.timestamp(found[1]) if found else None
+    return Clue(instant=moment.instant) if moment else NO_CLUE
+
+
+def _continues(entry: Entry, previous: str, line: str) -> bool:
+    return not previous.endswith("}}")
+
+
+def _object(owner: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    value = owner.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _text(owner: Mapping[str, Any], key: str) -> str:
+    return _clean(owner.get(key))
+
+
+def _clean(value: object) -> str:
+    if not isinstance(value, str):
+        return ""
+    return value if value.isascii() else valid_unicode(value)
+
+
+AUDIT = Format(
+    name="audit",
+    begins=r'\{"kind": ?"Event", ?"apiVersion": ?"audit\.k8s\.io/',
+    read=_read,
+    clock=_clock,
+    continues=_continues,
+    is_over=lambda line: line.endswith("}"),
+    sign=r'auditID\\*"+ ?:',
+)

@@ -1,0 +1,93 @@
+"""Ordinary klog lines, and the header that blocks and access lines have too."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from kapi2otel import limits
+from kapi2otel.formats import gotext
+from kapi2otel.model.counts import LeftOut
+from kapi2otel.model.entries import Entry, Facts, Format
+from kapi2otel.model.places import line_of
+from kapi2otel.model.records import ERROR, FATAL, INFO, WARN, LogRecord
+from kapi2otel.model.text import SURELY_SHORT, Value, clip_values
+
+# I0314 09:26:54.204410       1 trace.go:236] message
+MINUTE = r"[01]\d[0-3]\d [0-2]\d:[0-5]\d"
+SECONDS = r":[0-6]\d\.\d{6}"
+PID_AND_CALLER = r" ++\d++ [^\s\]]{1,200}+\]"
+CLOCK = rf"[IWEF]{MINUTE}{SECONDS}"
+HEADER = rf"{CLOCK}{PID_AND_CALLER} ?"
+
+SEVERITIES = {"I": INFO, "W": WARN, "E": ERROR, "F": FATAL}
+_MESSAGE = re.compile(rf"{gotext.QUOTED} ")
+
+
+def into_minute(line: str) -> int:
+    """Return how far into its minute a line was written."""
+    return int(line[12:14] + line[15:21]) * 1000
+
+
+def timed_lines(entry: Entry) -> Iterator[tuple[int, str]]:
+    """Yield the time and text of each entry that this one stands for. A run keeps to one minute."""
+    minute = entry.time - into_minute(entry.text)
+    for line in entry.lines():
+        yield minute + int(line[12:14] + line[15:21]) * 1000, line
+
+
+def split_header(line: str) -> tuple[str, str]:
+    """Return the caller and the message."""
+    header, _, body = line.partition("]")
+    return header[header.rfind(" ") + 1 :], body.removeprefix(" ").rstrip()
+
+
+def attributes_of(caller: str, body: str) -> dict[str, Value]:
+    if body and body[0] == '"' and (message := _MESSAGE.match(body)):
+        pairs = gotext.pairs(body, message.end())
+        if pairs and len(pairs) <= limits.ATTRIBUTES:
+            return (clip_values(pairs) if len(body) > SURELY_SHORT else pairs) | code_place(caller)
+    return code_place(caller).copy()
+
+
+@lru_cache(maxsize=4096)
+def code_place(caller: str) -> dict[str, Value]:
+    path, _, number = caller.rpartition(":")
+    if path and number.isdecimal() and len(number) < 10 and len(path) <= SURELY_SHORT:
+        return {"code.file.path": path, "code.line.number": int(number)}
+    return {}
+
+
+def leave_out(entry: Entry, facts: Facts) -> None:
+    """Count the lines as unwanted, and note the time that they cover."""
+    if not entry.already_sent:
+        facts.counts[LeftOut.LOGS_NOT_WANTED] += entry.run_length
+    if entry.run_length > 1:
+        minute = entry.time - into_minute(entry.text)
+        lines = entry.lines() if facts.wants.every_time else [entry.text.rpartition("\n")[2]]
+        facts.times += [minute + into_minute(line) for line in lines]
+
+
+def read(entry: Entry, facts: Facts) -> None:
+    if entry.already_sent or not facts.wants.logs:
+        leave_out(entry, facts)
+        return
+    source, file, add = entry.source, entry.file.name, facts.logs.append
+    for number, (time, line) in enumerate(timed_lines(entry), line_of(entry.position)):
+        caller, body = split_header(line)
+        attributes = attributes_of(caller, body)
+        add(LogRecord(time, SEVERITIES[line[0]], body, attributes, None, source, file, number))
+
+
+def takes_any_line(entry: Entry, previous: str, line: str) -> bool:
+    return True
+
+
+KLOG = Format(
+    name="klog",
+    begins="",
+    read=read,
+    continues=takes_any_line,
+    sign=HEADER,
+    has_klog_header=True,
+    comes_in_runs=True,
+)

@@ -1,0 +1,64 @@
+"""Text in no other format: a panic, a file's header, CoreDNS's lines, or an export's message."""
+
+import re
+
+from kapi2otel.formats import access, clocks, klog, trace
+from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
+from kapi2otel.model.records import DEBUG, FATAL, INFO
+from kapi2otel.model.text import Value, valid_unicode
+
+FILE_HEADER = "Log file created at: "
+_LEVEL_TAG = r"\[(?:DEBUG|INFO|WARNING|ERROR|FATAL)\] "
+_TAGGED = re.compile(_LEVEL_TAG)
+_CRASH = ("panic: ", "fatal error: ")
+_SPANS_LINES = (FILE_HEADER, *_CRASH, "goroutine ", "SIG")
+_OWN_TIME = re.compile(rf'(?:{FILE_HEADER}|(?=\d{{4}}[/-]))(\d[^",\n]{{9,40}})', re.ASCII)
+# By first letter: debug, trace, info, notice, warning, error, fatal, panic, critical.
+_SEVERITIES = {**klog.SEVERITIES, "D": DEBUG, "T": DEBUG, "N": INFO, "P": FATAL, "C": FATAL}
+
+
+def severity_of(level: str) -> int:
+    return 0 if level == "DEFAULT" else _SEVERITIES.get(level[:1].upper(), 0)
+
+
+def add_text(
+    entry: Entry, severity: int, body: str, attributes: dict[str, Value], facts: Facts
+) -> None:
+    if trace.LINE.search(body):
+        facts.add_unparsed(entry, body, "this text holds a block, in a form that is not known")
+    else:
+        facts.add_log(entry, severity, body, attributes)
+        access.add_request(entry, body, attributes, facts)
+
+
+def _read(entry: Entry, facts: Facts) -> None:
+    text = entry.text
+    if entry.header:
+        level, path, number = entry.header
+        attributes = klog.attributes_of(valid_unicode(f"{path}:{number}"), text)
+        add_text(entry, severity_of(level), text, attributes, facts)
+    elif _TAGGED.match(text):
+        add_text(entry, severity_of(text[1]), text, {}, facts)
+    else:
+        add_text(entry, FATAL if text.startswith(_CRASH) else 0, text, {}, facts)
+
+
+def _clock(text: str) -> Clue:
+    if own := _OWN_TIME.match(text):
+        return clocks.own_time(own[1])
+    return trace.clock(text) if trace.HEADER.search(text) else NO_CLUE
+
+
+def continues(entry: Entry, previous: str, line: str) -> bool:
+    return entry.header is not None or line[0] in " \t" or entry.text.startswith(_SPANS_LINES)
+
+
+TEXT = Format(
+    name="text",
+    begins=rf"{_LEVEL_TAG}|\d{{4}}/\d\d/\d\d \d\d:|{FILE_HEADER}|{'|'.join(_CRASH)}",
+    read=_read,
+    clock=_clock,
+    continues=continues,
+    sign=rf"{_LEVEL_TAG}plugin/|{FILE_HEADER}|k8s_control_plane_component",
+    is_loose=True,
+)

@@ -1,0 +1,1 @@
+"""Envelopes, prefixes, exports and continuation lines: text in, entries out."""

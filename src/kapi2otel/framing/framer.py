@@ -1,0 +1,253 @@
+"""Rows to entries: taking each line out of its envelopes, and keeping writers apart."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from kapi2otel import limits
+from kapi2otel.formats import audit, gotext, plain, structured, trace
+from kapi2otel.formats.catalog import ANCHOR, BY_NAME, START
+from kapi2otel.framing import events, prefixes
+from kapi2otel.framing.assembly import Assembler, Lane
+from kapi2otel.framing.events import TITLE, TOO_LONG, Event, Framed, Labels, Row
+from kapi2otel.framing.rows import Layout
+from kapi2otel.model.counts import Counts, LeftOut, Notice, Notify, Trouble
+from kapi2otel.model.entries import Entry, Stamp
+from kapi2otel.model.places import File, Source, line_of
+from kapi2otel.model.text import valid_unicode
+from kapi2otel.sources import names
+
+_SECTION_TITLE = re.compile(
+    r"==> (?P<name>.+?)(?: \[\w*\])? <==\s*$"  # tail and minikube
+    r"|==== START logs for container (?P<container>\S+) of pod (?P<namespace>\S+)/(?P<pod>\S+) "
+)
+_DECORATION = re.compile(r"==== END logs for |-- (?:Logs|Journal) begins? at |-- Boot |```\w*\s*$")
+_MACHINE = "Running on machine: "
+_COREDNS = re.compile(r"\[[A-Z]+\] plugin/")
+_LOGFMT = re.compile(structured.LOGFMT.begins)
+_MOST_LANES = 10_000
+
+
+class Framer:
+    """Frames the files of one rotated set in turn, so that an entry may span two of them."""
+
+    def __init__(self, source: Source, notify: Notify) -> None:
+        self._notify = notify
+        self._source = source
+        self.assembler = Assembler(notify)
+        self.skipped: Counts = Counter()
+        self._lanes: dict[tuple[Lane, Labels], Lane] = {}
+        self._cut: dict[Lane, Stamp] = {}  # the lanes that are in the middle of a line
+        self.unlisted = prefixes.UnlistedPrefixes()
+        self._bare = self._latest = Lane(source)
+        self._is_wrapped = False
+        self._file = File("", 0)
+        self._layout = Layout()
+
+    def start_file(self, file: File, layout: Layout) -> None:
+        self._file, self._layout = file, layout
+        self.unlisted.shapes |= dict.fromkeys(layout.prefix_shapes)
+
+    def feed(self, rows: list[Row]) -> None:
+        for position, row in rows:
+            if type(row) is str:
+                self._line(row, START.match(row), position, self._bare, None, 0)
+            elif type(row) is Framed:
+                self._is_wrapped = False
+                format, text, lines = row
+                entry = self.assembler.begin(format, text, self._file, position, self._bare, None)
+                if format.comes_in_runs:
+                    entry.run_length = lines
+            else:
+                self._record(row, position, self._bare, None, 0)
+
+    def unfinished(self) -> list[tuple[File, int]]:
+        """Return where the text begins that was fed and has not been released."""
+        return [(entry.file, entry.position) for entry in self.assembler.waiting] + self.cut_lines()
+
+    def cut_lines(self) -> list[tuple[File, int]]:
+        return [lane.cut_at for lane in self._cut if lane.cut_at]
+
+    def flush(self) -> list[Entry]:
+        for lane, stamp in list(self._cut.items()):
+            self._inside(Event("", stamp), 0, lane, None, 0)
+        return self.assembler.release(len(self.assembler.waiting))
+
+    def _line(
+        self,
+        line: str,
+        start: re.Match[str] | None,
+        position: int,
+        lane: Lane,
+        stamp: Stamp,
+        depth: int,
+    ) -> None:
+        if start is None:
+            if line.strip():
+                self._unrecognised(line, position, lane, stamp, depth)
+            return
+        format = BY_NAME[start.lastgroup]
+        if format is trace.FRAGMENT:
+            self.assembler.add_body(line.rstrip(), self._file, position, self._own(lane), stamp)
+            return
+        if format is trace.BARE_BLOCK and _COREDNS.match(line):
+            lane = self._lane(lane, (("component", "coredns"),))
+        self._latest, self._is_wrapped = lane, lane is not self._bare or depth > 0
+        self.assembler.begin(format, line.rstrip(), self._file, position, lane, stamp)
+
+    def _own(self, lane: Lane) -> Lane:
+        """Some envelopes wrap only the first line of an entry."""
+        return self._latest if lane is self._bare and self._is_wrapped else lane
+
+    def _unrecognised(self, line: str, position: int, lane: Lane, stamp: Stamp, depth: int) -> None:
+        if depth < limits.ENVELOPE_DEPTH and self._unwrap(line, position, lane, stamp, depth + 1):
+            return
+        if depth == 0 and self._is_title(line):
+            self.skipped[TITLE] += 1
+            return
+        if _COREDNS.match(line):
+            lane = self._lane(lane, (("component", "coredns"),))
+        lane = self._own(lane)
+        if line.startswith(_MACHINE) and lane.last is not None:
+            facts = {"node": valid_unicode(line[len(_MACHINE) :].strip())}
+            lane.source = lane.last.source = names.identify(lane.source, facts)
+        self.assembler.add_text(line.rstrip(), self._file, position, lane, stamp)
+
+    def _unwrap(self, line: str, position: int, lane: Lane, stamp: Stamp, depth: int) -> bool:
+        """Take off one envelope, if there is one, and go on with what is inside."""
+        if (uncoloured := prefixes.without_colours(line).lstrip("\ufeff")) != line:
+            self._line(uncoloured, START.match(uncoloured), position, lane, stamp, depth - 1)
+            return True
+        if line[0] == "{" and isinstance(
+            record := gotext.json_value(line.rstrip().rstrip(",")), dict
+        ):
+            return self._keyed(record, line, position, lane, stamp, depth)
+        if _LOGFMT.match(line):
+            pairs = gotext.pairs(line.rstrip())
+            if not pairs or not ("stream" in pairs or ANCHOR.match(str(pairs.get("msg")))):
+                return False
+            return self._keyed(pairs, line, position, lane, stamp, depth, is_envelope=True)
+
+        # A line that continues a bare entry is that entry's text, whatever it looks like.
+        is_bare = depth == 1 and not self._is_wrapped
+        if is_bare and lane.last and (line[0] == "\t" or not ANCHOR.search(line, 0, 1000)):
+            return False
+        prefix = prefixes.listed_prefix(line)
+        if prefix is None and not (line[0] == "\t" and self._own(lane).last and depth > 1):
+            prefix = self.unlisted.find(line, among_bare_lines=is_bare and lane.has_headers)
+        if prefix is None:
+            return False
+        if prefix.is_text:
+            self.assembler.add_text(line[: prefix.end].rstrip(), self._file, position, lane, stamp)
+            rest = line[prefix.end :]
+            self._line(rest, START.match(rest), position, lane, stamp, depth - 1)
+            return True
+        text = line[prefix.end :].removesuffix("\r")
+        if prefix.is_syslog:
+            text = text.replace("#012", "\n").replace("#011", "\t")
+        elif "|" in line[: prefix.end]:  # a table in a terminal or in Markdown
+            text = text.rstrip().removesuffix("|")
+        event = Event(text, prefix.stamp, prefix.labels, prefix.is_partial)
+        self._inside(event, position, self._lane(lane, event.labels), stamp, depth)
+        return True
+
+    def _record(self, record: Any, position: int, lane: Lane, stamp: Stamp, depth: int) -> None:
+        if isinstance(record, LeftOut):
+            self._skip(record, position)
+        elif not isinstance(record, dict) or not self._keyed(
+            record, None, position, lane, stamp, 1
+        ):
+            lane.last = None
+            self.assembler.add_text(events.as_json(record), self._file, position, lane, stamp)
+
+    def _keyed(
+        self,
+        record: dict[str, Any],
+        line: str | None,
+        position: int,
+        lane: Lane,
+        stamp: Stamp,
+        depth: int,
+        *,
+        is_envelope: bool = False,
+    ) -> bool:
+        is_audit = audit.is_event(record)
+        if not is_audit and (is_envelope or not events.is_log_line(record)):
+            # An error's text may hold a line of JSON.
+            inside_a_value = line is not None and self.assembler.is_inside_a_value(lane)
+            if not inside_a_value and (event := events.read_event(record)):
+                if event.from_docker and self._layout.is_docker and not event.text.endswith("\n"):
+                    event = event._replace(is_partial=True)
+                self._inside(event, position, self._lane(lane, event.labels), stamp, depth)
+                return True
+            if "msg" not in record:
+                return False
+        text = events.as_json(record) if line is None else line.rstrip()
+        self.assembler.begin(
+            audit.AUDIT if is_audit else structured.JSON, text, self._file, position, lane, stamp
+        )
+        return True
+
+    def _inside(self, event: Event, position: int, lane: Lane, stamp: Stamp, depth: int) -> None:
+        text, stamp = event.text, event.stamp or stamp
+        file = self._file
+        if event.is_partial or lane.cut_at:
+            self._cut.setdefault(lane, stamp)
+            lane.cut_at = lane.cut_at or (file, position)
+            lane.parts_size += len(text)
+            if lane.parts_size <= limits.ENTRY_CHARACTERS:
+                lane.parts.append(text)
+            if event.is_partial:
+                return
+            text, (self._file, position), size = "".join(lane.parts), lane.cut_at, lane.parts_size
+            lane.cut_at, lane.parts, lane.parts_size = None, [], 0
+            del self._cut[lane]
+            if size > limits.ENTRY_CHARACTERS:
+                self._skip(TOO_LONG, position)
+                text = ""
+        self._latest, self._is_wrapped = lane, True
+        lines = text.split("\n")
+        if event.header and not START.match(text) and lines[0].strip():
+            first = lines.pop(0).rstrip()
+            entry = self.assembler.begin(plain.TEXT, first, self._file, position, lane, stamp)
+            entry.header = event.header
+        for line in lines:
+            self._line(line, START.match(line), position, lane, stamp, depth)
+        self._file = file
+
+    def _skip(self, row: LeftOut, position: int) -> None:
+        self.skipped[row] += 1
+        if row is TOO_LONG:
+            self._notify(
+                Notice(
+                    Trouble.PARTIAL,
+                    f"{self._file.name}:{line_of(position)}: this line is past the limit of "
+                    f"{limits.ENTRY_CHARACTERS // limits.MIB} MiB and was left out. "
+                    "Check how the file was made.",
+                )
+            )
+
+    def _is_title(self, line: str) -> bool:
+        title = _SECTION_TITLE.match(line)
+        if title is None:
+            return bool(_DECORATION.match(line))
+        facts = {key: valid_unicode(value) for key, value in title.groupdict("").items()}
+        if name := facts.pop("name"):
+            is_file = "." in name or "/" in name
+            source = names.source_of(name, name) if is_file else self._source
+            facts = {} if is_file else {"component": name}
+        else:
+            source = self._source
+        self._bare = self._latest = Lane(names.identify(source, facts))
+        return True
+
+    def _lane(self, outer: Lane, labels: Labels) -> Lane:
+        if not labels:
+            return outer
+        lane = self._lanes.get((outer, labels))
+        if lane is None:
+            if len(self._lanes) >= _MOST_LANES:
+                self._lanes.clear()
+            source = names.identify(outer.source, {k: valid_unicode(v) for k, v in labels})
+            lane = self._lanes[outer, labels] = Lane(source)
+        return lane

@@ -1,0 +1,1 @@
+"""The typed records through which the packages meet. It imports none of them."""

@@ -1,0 +1,65 @@
+"""What a run counts, and what it tells the user on the way."""
+
+from collections import Counter
+from collections.abc import Callable
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+
+class Count(StrEnum):
+    FILES = auto()
+    FILES_PASSED_OVER = auto()
+    FILES_ALREADY_SENT = auto()
+    ENTRIES = auto()
+    BLOCKS_READ = auto()
+    AUDIT_EVENTS = auto()
+    TRACES = auto()
+    SPANS = auto()
+    REQUESTS = auto()
+    BLOCKS = auto()
+    NESTED = auto()
+    STEPS = auto()
+    INCOMPLETE = auto()
+    LOG_RECORDS = auto()
+    UNPARSED = auto()
+    ACCEPTED_SPANS = auto()
+    ACCEPTED_LOG_RECORDS = auto()
+    REJECTED_SPANS = auto()
+    REJECTED_LOG_RECORDS = auto()
+
+
+class LeftOut(StrEnum):
+    """Why an entry became neither a span nor a record, in the words of the summary."""
+
+    OUTSIDE_THE_WINDOW = "outside --since and --until"
+    TOO_SHORT = "shorter than --min-duration"
+    LOGS_NOT_WANTED = "log records not asked for"
+    TRACES_NOT_WANTED = "traces not asked for"
+    FAST_AUDIT_EVENT = "audit event of a fast request or a stream"
+    EARLY_AUDIT_EVENT = "audit event of an early stage"
+    ALREADY_SENT = "already sent"
+    NO_LOG_STORE = "the endpoint takes no logs"
+    TITLE = "title"
+    TOO_LONG = "past a limit"
+
+
+BY_THE_USER = (LeftOut.OUTSIDE_THE_WINDOW, LeftOut.TOO_SHORT)
+
+Counts = Counter[Count | LeftOut]
+
+
+class Trouble(Enum):
+    NOTE = auto()
+    UNPARSED = auto()  # text was not understood, but is kept
+    PARTIAL = auto()  # some input is missing from the result
+    FAILED = auto()  # a named input could not be used
+
+
+class Notice(NamedTuple):
+    """Something that the user should hear about. The run goes on."""
+
+    kind: Trouble
+    text: str
+
+
+Notify = Callable[[Notice], None]

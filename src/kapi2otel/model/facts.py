@@ -1,0 +1,66 @@
+"""What entries state, before anything is joined or inferred."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from kapi2otel.model.text import Value
+
+
+class Item(NamedTuple):
+    """A step or a nested trace, as printed."""
+
+    name: str
+    fields: dict[str, str]
+    duration: int
+    clock: int  # the time of day; in a legacy block, the time since the block began
+    items: "list[Item] | None" = None  # None for a step
+    depth: int = 0
+
+
+class Block(NamedTuple):
+    number: int | None
+    name: str
+    fields: dict[str, str]
+    identity: str  # the header, with its white space normalised
+    wall_start: int
+    utc_offset: int | None  # only legacy blocks print one
+    total: int
+    items: list[Item]
+    complete: bool
+
+
+class Teller(Enum):
+    ACCESS_LINE = auto()
+    AUDIT_EVENT = auto()
+
+
+class Target(NamedTuple):
+    """The object or collection that a request is about."""
+
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class LoggedRequest:
+    """What one access line or audit event says of a whole request."""
+
+    told_by: Teller
+    identity: str  # what its ids are made from, if it has no block
+    audit_id: str
+    verb: str  # in upper case: an HTTP method or an API verb
+    path: str
+    query: str
+    start: int
+    end: int
+    status: int | None
+    agent: str
+    address: str
+    error: str = ""
+    user: str = ""
+    target: Target | None = None  # only an audit event states it
+    attributes: dict[str, Value] = field(default_factory=dict)  # for its span, besides the above
+    timings: dict[str, int] = field(default_factory=dict)  # latencies, by their logged names

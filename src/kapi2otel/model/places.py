@@ -1,0 +1,50 @@
+"""Where an entry comes from: the process that wrote it, and its place in a file."""
+
+from typing import NamedTuple
+
+APISERVER = "kube-apiserver"
+
+# A position orders the text of a file: the line number, then the column or event in that line.
+# It is negated in a newest-first file, so that it always rises in reading order.
+LINE = 1 << 40
+
+
+def line_of(position: int) -> int:
+    return abs(position) // LINE
+
+
+class Source(NamedTuple):
+    """The process that wrote an entry, as far as the input reveals it."""
+
+    input_name: str = ""
+    component: str = ""
+    version: str = ""
+    pod: str = ""
+    namespace: str = ""
+    container: str = ""
+    node: str = ""
+    cluster: str = ""
+    label: str = ""  # the words of a prefix that no table explains
+
+    @property
+    def service(self) -> str:
+        return self.component or APISERVER
+
+    @property
+    def instance(self) -> str:
+        return self.pod or self.node or self.input_name
+
+
+class File(NamedTuple):
+    name: str
+    serial: int  # a followed name stands for one file after another
+
+
+class Origin(NamedTuple):
+    """An entry, less its text."""
+
+    logged_at: int
+    source: Source
+    file: File
+    position: int
+    already_sent: bool = False

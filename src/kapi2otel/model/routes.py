@@ -1,0 +1,80 @@
+"""What a request line says: its verb, resource, object and low-cardinality route."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_RESOURCE_PATH = re.compile(
+    r"(?P<prefix>/api/[^/]+|/apis/[^/]+/[^/]+)(?P<watch>/watch)?"
+    # /namespaces/x/status and /finalize belong to the namespace itself.
+    r"(?:/namespaces/(?P<namespace>[^/]+)(?=/(?!(?:status|finalize)/?\Z)[^/]))?"
+    r"/(?P<resource>[^/]+)(?:/(?P<name>[^/]+)(?:/(?P<subresource>[^/]+)(?P<rest>/.+)?)?)?/?",
+    re.DOTALL,
+)
+_TUNNELS = frozenset({"exec", "attach", "portforward", "proxy"})
+_FOLLOWS = re.compile(r"(?:^|&)follow=(?:true|1)", re.IGNORECASE)
+_WATCHES = re.compile(r"(?:^|&)watch=(?:true|1)", re.IGNORECASE)
+
+_HTTP_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE")
+METHODS = {method: method for method in _HTTP_METHODS} | {
+    "LIST": "GET",
+    "WATCH": "GET",
+    "WATCHLIST": "GET",
+    "CREATE": "POST",
+    "UPDATE": "PUT",
+    "APPLY": "PATCH",
+    "DELETECOLLECTION": "DELETE",
+}
+_API_VERBS = {"POST": "create", "PUT": "update", "APPLY": "patch", "WATCHLIST": "watch"}
+
+
+class Route(NamedTuple):
+    template: str = ""
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+def route_of(path: str) -> Route:
+    match = _RESOURCE_PATH.fullmatch(path)
+    if match is None:
+        return Route()
+    prefix, watch, namespace, resource, name, subresource, rest = match.groups("")
+    template = f"{prefix}{watch}{'/namespaces/{:namespace}' if namespace else ''}/{resource}"
+    if name:
+        template += "/{:name}"
+    if subresource:
+        template += f"/{subresource}/{{:path}}" if rest else f"/{subresource}"
+    return Route(template, resource, subresource, namespace, name)
+
+
+def is_stream(verb: str, route: Route, query: str | None) -> bool:
+    """Tell whether a request lasts as long as its client likes. A block shows no query."""
+    if route.subresource == "log":
+        return query is None or bool(_FOLLOWS.search(query))
+    if verb in ("WATCH", "CONNECT") or route.subresource in _TUNNELS:
+        return True
+    return bool(query and _WATCHES.search(query)) or "/watch/" in route.template
+
+
+def api_verb(verb: str, route: Route, query: str) -> str:
+    """Return the verb of an access line or a block as an audit event would give it."""
+    if not route.resource:
+        return verb.lower()
+    if verb in ("GET", "LIST"):
+        if (query and _WATCHES.search(query)) or "/watch/" in route.template:
+            return "watch"
+        return "get" if route.name else "list"
+    if verb == "DELETE" and not route.name:
+        return "deletecollection"
+    return _API_VERBS.get(verb) or verb.lower()
+
+
+@lru_cache(maxsize=4096)
+def client_of(agent: str) -> str:
+    """Return the first word of a user agent."""
+    # The controller manager names each of its controllers at the end.
+    _, is_controller, account = agent.rpartition("/system:serviceaccount:")
+    program = agent.partition(" ")[0] or "unknown"
+    return f"{program} ({account.rpartition(':')[2]})" if is_controller else program

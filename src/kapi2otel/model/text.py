@@ -1,0 +1,41 @@
+"""Making text that is safe to hand on."""
+
+import re
+from collections.abc import Mapping
+
+from kapi2otel import limits
+
+Value = str | int | float | bool
+
+CUT_MARK = "…[cut]"
+# No character takes more than four bytes, so shorter text needs no look.
+SURELY_SHORT = limits.VALUE_BYTES // 4
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def clip(value: str) -> str:
+    """Cut a value to the size limit, between characters, and mark the cut."""
+    if len(value) <= SURELY_SHORT or len(encoded := value.encode()) <= limits.VALUE_BYTES:
+        return value
+    room = limits.VALUE_BYTES - len(CUT_MARK.encode())
+    return encoded[:room].decode(errors="ignore") + CUT_MARK
+
+
+def clip_values(attributes: Mapping[str, Value]) -> dict[str, Value]:
+    return {
+        key: clip(value) if isinstance(value, str) else value for key, value in attributes.items()
+    }
+
+
+def valid_unicode(text: str) -> str:
+    r"""Rejoin characters that an envelope split, and spell bytes that are not UTF-8 as \xNN."""
+    try:
+        return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:  # a lone surrogate that came from a JSON escape or from UTF-16
+        return text.encode(errors="backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a log cannot drive a terminal or reorder a line."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -1,0 +1,1 @@
+"""Records as OTLP: protobuf, JSON and the SDK's objects."""

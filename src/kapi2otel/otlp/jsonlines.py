@@ -1,0 +1,89 @@
+"""OTLP/JSON Lines: ids in hex, enums as integers, 64-bit integers as strings."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from kapi2otel.model.records import SEVERITY_NAMES, LogRecord, Span, Trace
+from kapi2otel.model.text import Value
+from kapi2otel.otlp.batches import Batch, OtlpSignal
+from kapi2otel.otlp.protobuf import PARENT_IS_KNOWN_LOCAL, SPAN_KINDS, STATUS_ERROR
+from kapi2otel.otlp.resources import SCOPE_NAME, Resources
+
+# The Collector's file receiver reads lines of up to 1 MiB.
+LINE_BYTES = 512 * 1024
+
+_KEYS = {
+    "traces": (b"resourceSpans", b"scopeSpans", b"spans"),
+    "logs": (b"resourceLogs", b"scopeLogs", b"logRecords"),
+}
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _attribute(key: str, value: Value) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"key": key, "value": {"stringValue": value}}
+    if isinstance(value, bool):
+        return {"key": key, "value": {"boolValue": value}}
+    if isinstance(value, int):
+        return {"key": key, "value": {"intValue": str(value)}}
+    return {"key": key, "value": {"doubleValue": value}}
+
+
+def _attributes(attributes: Mapping[str, Value]) -> list[dict[str, Any]]:
+    return list(map(_attribute, attributes, attributes.values()))
+
+
+def _dump(value: object) -> bytes:
+    # The copy is compact: orjson's own result keeps a buffer of several KiB.
+    return bytes(memoryview(orjson.dumps(value)))
+
+
+def encode_trace(trace: Trace) -> list[bytes]:
+    return [_encode_span(trace.trace_id, span) for span in trace.spans]
+
+
+def _encode_span(trace_id: str, span: Span) -> bytes:
+    encoded: dict[str, Any] = {"traceId": trace_id, "spanId": span.span_id}
+    if span.parent_id:
+        encoded["parentSpanId"] = span.parent_id
+    encoded |= {
+        "name": span.name,
+        "kind": SPAN_KINDS[span.kind],
+        "startTimeUnixNano": str(span.start),
+        "endTimeUnixNano": str(span.end),
+        "attributes": _attributes(span.attributes),
+        "status": {} if span.error is None else {"message": span.error, "code": STATUS_ERROR},
+        "flags": PARENT_IS_KNOWN_LOCAL,
+    }
+    return _dump(encoded)
+
+
+def encode_record(record: LogRecord) -> bytes:
+    time = str(record.time)
+    encoded: dict[str, Any] = {"timeUnixNano": time, "observedTimeUnixNano": time}
+    if record.severity:
+        encoded["severityNumber"] = record.severity
+        encoded["severityText"] = SEVERITY_NAMES[record.severity]
+    encoded["body"] = {"stringValue": record.body}
+    if record.attributes:
+        encoded["attributes"] = _attributes(record.attributes)
+    if record.trace_id:
+        encoded["traceId"] = record.trace_id
+    return _dump(encoded)
+
+
+def encode_line(signal: OtlpSignal, batch: Batch, resources: Resources) -> bytes:
+    resources_key, scopes_key, items_key = _KEYS[signal]
+    groups = []
+    for source, items in batch.items():
+        resource = _dump({"attributes": _attributes(resources.attributes(source))})
+        scoped = b'{"scope":%b,"%b":[%b]}' % (
+            _dump({"name": SCOPE_NAME}),
+            items_key,
+            b",".join(items),
+        )
+        groups.append(b'{"resource":%b,"%b":[%b]}' % (resource, scopes_key, scoped))
+    return b'{"%b":[%b]}\n' % (resources_key, b",".join(groups))

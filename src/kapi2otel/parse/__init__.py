@@ -1,1 +1,0 @@
-"""Entries in; blocks, log records and requests out. No I/O and no clock."""

@@ -1,1 +1,0 @@
-"""Files, compression, encodings and envelopes in; entries out."""

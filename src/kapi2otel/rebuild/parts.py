@@ -1,0 +1,110 @@
+"""The little that joining needs to know of a block, an access line or an audit event."""
+
+import pickle
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+
+from kapi2otel.model.facts import Block, LoggedRequest, Teller
+from kapi2otel.model.places import Origin
+from kapi2otel.model.routes import METHODS, is_stream, route_of
+from kapi2otel.model.units import SLOW
+from kapi2otel.rebuild import vocabulary
+
+
+class Role(IntEnum):
+    HANDLER = auto()
+    INNER = auto()  # a block that a handler may have started
+    ALONE = auto()  # any other block
+    ACCESS = auto()
+    AUDIT = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    role: Role
+    name: str  # a block's plain name, or a request's HTTP method
+    audit_id: str
+    subject: str  # a URL path, a storage key, a Go type or a webhook's resource
+    detail: str  # a user agent, or a webhook call's operation
+    start: int
+    end: int
+    origin: Origin
+    _fact: Block | LoggedRequest | bytes
+    stands_alone: bool = True  # worth a trace even if nothing joins it
+    failed: bool = False  # the request may have ended before its handler did
+    inferred: bool = False  # joined by time and type, for want of an audit id
+
+    @property
+    def block(self) -> Block:
+        fact = self._unpacked()
+        assert isinstance(fact, Block)
+        return fact
+
+    @property
+    def request(self) -> LoggedRequest:
+        fact = self._unpacked()
+        assert isinstance(fact, LoggedRequest)
+        return fact
+
+    def _unpacked(self) -> object:
+        if isinstance(self._fact, bytes):
+            self._fact = pickle.loads(self._fact)
+        return self._fact
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # The process that joins never looks at the fact, so it passes through there as bytes.
+        fact = self._fact if isinstance(self._fact, bytes) else pickle.dumps(self._fact)
+        keys = (self.role, self.name, self.audit_id, self.subject, self.detail)
+        flags = (self.stands_alone, self.failed, self.inferred)
+        return Part, (*keys, self.start, self.end, self.origin, fact, *flags)
+
+
+@dataclass(slots=True, eq=False)
+class Joined:
+    """All that the inputs say of one request. There is a main block, or a request, or both."""
+
+    main: Part | None = None
+    inner: list[Part] = field(default_factory=list)
+    requests: list[Part] = field(default_factory=list)  # an access line comes first
+
+    def parts(self) -> list[Part]:
+        return [self.main, *self.inner, *self.requests] if self.main else self.requests
+
+
+def block_part(block: Block, start: int, origin: Origin) -> Part:
+    name, fields = vocabulary.plain_name(block.name)
+    fields = fields | block.fields if fields else block.fields
+    audit_id = fields.get("audit-id")
+    role = Role.ALONE
+    if name in vocabulary.HANDLERS and "url" in fields:
+        role = Role.HANDLER
+    # An audit id that is printed but empty marks the server's own work.
+    elif audit_id or (audit_id is None and vocabulary.trace_meaning(name, fields).role):
+        role = Role.INNER
+    subject = fields.get("url") or fields.get("key") or fields.get("type") or fields.get("resource")
+    detail = fields.get("user-agent") or fields.get("operation", "")
+    end = start + block.total
+    return Part(role, name, audit_id or "", subject or "", detail, start, end, origin, block)
+
+
+def may_have_a_trace(request: LoggedRequest) -> bool:
+    """Tell whether a request is slow, or timed out so that its handler may have been."""
+    is_slow = request.end - request.start >= SLOW
+    return request.verb != "WATCH" and (is_slow or request.status == 504)
+
+
+def request_part(request: LoggedRequest, origin: Origin) -> Part:
+    is_slow = request.end - request.start >= SLOW
+    return Part(
+        Role.ACCESS if request.told_by is Teller.ACCESS_LINE else Role.AUDIT,
+        METHODS.get(request.verb, ""),
+        request.audit_id,
+        request.path,
+        request.agent or "unknown",  # as a block has it
+        request.start,
+        request.end,
+        origin,
+        request,
+        stands_alone=is_slow and not is_stream(request.verb, route_of(request.path), request.query),
+        failed=(request.status or 0) >= 500,
+    )

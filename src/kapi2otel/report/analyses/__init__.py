@@ -1,0 +1,1 @@
+"""The parts of the report. Each takes records and gives a section, and knows no other."""

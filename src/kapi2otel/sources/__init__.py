@@ -1,0 +1,1 @@
+"""Files, bundles, compression, rotation and following: paths in, text out."""

@@ -1,0 +1,158 @@
+"""Keeping track of how far each file has been handed on, so that a later run can carry on.
+
+A resumed file is framed from its start again and the entries that were sent are dropped. That
+costs a little time, and spares the state file from having to hold any reader's memory.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import NamedTuple
+
+from kapi2otel.model.places import LINE, File
+from kapi2otel.sources.inputs import Input
+
+Place = tuple[File, int]
+BEGINNING = -(LINE**2)  # before every position, in either reading order
+_HEAD = 256
+# A file whose mark was forgotten is sent again. This is years of a busy node's rotations.
+_MOST_MARKS = 20_000
+
+
+class Mark(NamedTuple):
+    """How far one file was sent. The file is whichever begins with the `size` bytes hashed here."""
+
+    name: str  # for people only
+    size: int
+    sha256: str
+    head_sha256: str  # of no more than the first 256 bytes, to rule most files out quickly
+    sent: int  # everything before this position was acknowledged
+    context: int  # entries from here on are read again, as unsent ones may join them
+    whole: bool  # all `size` bytes were sent
+    held: bool  # they ended in the middle of an entry, and `sent` stays before it
+
+
+@dataclass(eq=False)
+class Progress:
+    file: File
+    earlier: Mark | None
+    reached: int = BEGINNING  # every row before this position has been framed
+    held_at: int | None = None  # the file ended in the middle of the entry that begins here
+    has_ended: bool = False
+    sent: int = BEGINNING
+    context: int = BEGINNING
+    size: int = 0
+    head: bytes = b""
+    hash: "hashlib._Hash" = field(default_factory=sha256)
+
+    def __post_init__(self) -> None:
+        if self.earlier:
+            self.sent, self.context = self.earlier.sent, self.earlier.context
+
+    def watch(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self.size += len(chunk)
+            self.head += chunk[: _HEAD - len(self.head)]
+            self.hash.update(chunk)
+            yield chunk
+
+    def mark(self) -> Mark:
+        if self.earlier and self.size < self.earlier.size:
+            return self.earlier
+        held_at = self.sent if self.held_at is None else self.held_at
+        return Mark(
+            name=self.file.name,
+            size=self.size,
+            sha256=self.hash.hexdigest(),
+            head_sha256=sha256(self.head).hexdigest(),
+            sent=min(self.sent, held_at),
+            context=min(self.context, held_at),
+            whole=self.has_ended and self.context >= self.reached,
+            held=self.held_at is not None,
+        )
+
+
+class Bookmarks:
+    def __init__(self, marks: Iterable[Mark] = ()) -> None:
+        self._marks = dict.fromkeys(marks)  # the least recently seen first
+        self._reading: dict[File, Progress] = {}
+        self._joins: list[list[Place]] = []
+
+    def covers(self, found: Input, *, is_last: bool = False) -> bool:
+        """Tell whether a file holds nothing that is unread."""
+        ended = [progress.mark() for progress in self._reading.values() if progress.has_ended]
+        mark, is_all = _match(found, [*self._marks, *ended])
+        if mark is None or not is_all:
+            return False
+        if mark not in self._marks:
+            return True
+        self._marks[mark] = self._marks.pop(mark)
+        # An entry that was cut off may go on in the next file.
+        return mark.whole and (is_last or not mark.held)
+
+    def start(self, found: Input) -> Progress:
+        # One that is still being read can turn up under a name that is not known as a rotation.
+        reading = {progress.mark(): progress for progress in self._reading.values()}
+        mark, _ = _match(found, [*self._marks, *reading])
+        if mark in self._marks:
+            del self._marks[mark]
+        elif mark in reading and reading[mark].has_ended:
+            del self._reading[reading[mark].file]
+        progress = self._reading[found.file] = Progress(found.file, mark)
+        return progress
+
+    def note_join(self, places: list[Place]) -> None:
+        """Remember that these went out as one trace, for as long as a restart could split them."""
+        self._joins.append(places)
+
+    def snapshot(self, unfinished: Iterable[Place]) -> list[Mark]:
+        """Return the marks that hold once everything handed on so far is acknowledged."""
+        sent = {file: progress.reached for file, progress in self._reading.items()}
+        _lower(sent, unfinished)
+        context = dict(sent)
+        self._joins = [
+            places
+            for places in self._joins
+            if any(file in sent and position >= sent[file] for file, position in places)
+        ]
+        _lower(context, (place for places in self._joins for place in places))
+        for file, progress in list(self._reading.items()):
+            progress.sent = max(progress.sent, sent[file])
+            progress.context = max(progress.context, context[file])
+            if (mark := progress.mark()).whole:
+                self._marks[mark] = None
+                del self._reading[file]
+        while len(self._marks) > _MOST_MARKS:
+            del self._marks[next(iter(self._marks))]
+        marks = [*self._marks, *(progress.mark() for progress in self._reading.values())]
+        return [mark for mark in marks if mark.size]
+
+
+def _lower(positions: dict[File, int], places: Iterable[Place]) -> None:
+    for file, position in places:
+        if file in positions and position < positions[file]:
+            positions[file] = position
+
+
+def _match(found: Input, marks: list[Mark]) -> tuple[Mark | None, bool]:
+    """Return the longest mark that a file begins with, and whether that is the whole file."""
+    head = b""
+    for chunk in found.peek() if marks else ():
+        head += chunk[: _HEAD - len(head)]
+        if len(head) == _HEAD:
+            break
+    heads = {size: sha256(head[:size]).hexdigest() for size in {min(m.size, _HEAD) for m in marks}}
+    candidates = [m for m in marks if m.size and m.head_sha256 == heads[min(m.size, _HEAD)]]
+    candidates.sort(key=lambda mark: (mark.size, mark.whole, mark.sent), reverse=True)
+    best, running, size = None, sha256(), 0
+    for chunk in found.peek() if candidates else ():
+        if not candidates:
+            return best, False
+        while candidates and candidates[-1].size <= size + len(chunk):
+            mark, partial = candidates.pop(), running.copy()
+            partial.update(chunk[: mark.size - size])
+            best = mark if partial.hexdigest() == mark.sha256 else best
+        running.update(chunk)
+        size += len(chunk)
+    return best, best is not None and best.size == size

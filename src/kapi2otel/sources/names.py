@@ -1,0 +1,68 @@
+"""What a file's name says: which rotated set it is in, and which process wrote it."""
+
+import re
+from pathlib import PurePath
+
+from kapi2otel.model.places import Source
+
+COMPONENTS = (
+    *("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"),
+    *("cloud-controller-manager", "openshift-apiserver", "coredns", "etcd"),
+)
+
+_COMPRESSED = re.compile(r"\.(?:gz|zst|zstd|xz|bz2)$")
+_DATE = r"\d{4}-?\d\d-?\d\d(?:[-T_.]?\d\d(?:[-:]?\d\d){0,2}(?:\.\d{1,7})?)?"
+_ROTATED = re.compile(
+    rf"(?P<stem>.+?)(?:\.(?P<number>\d{{1,4}})|[.-](?P<date>{_DATE})(?P<extension>\.log)?)"
+)
+# An address is not a rotation number.
+_ENDS_IN_ADDRESS = re.compile(r"(?<![\d.])\d+\.\d+\.\d+\.\d+$")
+_SEVERITY_COPY = re.compile(r"\.(?:WARNING|ERROR|FATAL)(?=\.\d{8}-|$)")
+
+_POD_PATHS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?:^|/)(?P<namespace>[a-z0-9-]+)_(?P<pod>[a-z0-9.-]+)_[0-9a-f-]+"
+        r"/(?P<container>[a-z0-9-]+)/\d+\.log",
+        r"(?:^|/)(?P<pod>[a-z0-9.-]+)_(?P<namespace>[a-z0-9-]+)"
+        r"_(?P<container>[a-z0-9-]+)-[0-9a-f]{64}\.log",
+        r"(?:^|/)namespaces/(?P<namespace>[^/]+)/pods/(?P<pod>[^/]+)/(?P<container>[^/]+)/",
+    )
+]
+
+
+def rotation(name: str) -> tuple[str, tuple[int, int, str]]:
+    """Return a file's name less its rotation suffix, and a key that sorts a set oldest first."""
+    bare = _COMPRESSED.sub("", name)
+    match = None if _ENDS_IN_ADDRESS.search(bare) else _ROTATED.fullmatch(bare)
+    if match is None:
+        return bare, (1, 0 if bare == name else -1, "")
+    stem = match["stem"] + (match["extension"] or "")
+    return stem, (0, -int(match["number"] or 0), match["date"] or "")
+
+
+def info_file_of(name: str) -> str | None:
+    """klog copies each record into the file of every lower severity. Name the one that has all."""
+    return _SEVERITY_COPY.sub(".INFO", name) if _SEVERITY_COPY.search(name) else None
+
+
+def source_of(set_name: str, input_name: str) -> Source:
+    path = PurePath(set_name)
+    for pattern in _POD_PATHS:
+        if match := pattern.search(path.as_posix()):
+            return identify(Source(input_name), match.groupdict())
+    return Source(input_name, component=_component_in(path.name))
+
+
+def identify(source: Source, facts: dict[str, str]) -> Source:
+    """Add what a path or an envelope says of a process, and what follows from that."""
+    known = {key: value[:253] for key, value in facts.items() if value and key in Source._fields}
+    pod = known.get("pod", "")
+    if component := known.get("component") or known.get("container") or _component_in(pod):
+        # GKE drops the prefix.
+        known["component"] = f"kube-{component}" if f"kube-{component}" in COMPONENTS else component
+    return source._replace(**known)
+
+
+def _component_in(name: str) -> str:
+    return next((component for component in COMPONENTS if name.startswith(component)), "")

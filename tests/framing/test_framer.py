@@ -1,0 +1,58 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from support import logs
+from support.entries import frame, framer
+
+from kapi2otel.framing.rows import Layout, read_rows
+from kapi2otel.model.places import line_of
+
+LOG = (
+    logs.klog(logs.START, "one")
+    + logs.klog(logs.START, "two\n\tand more")
+    + logs.get(1, logs.START)
+    + logs.access_line(1, logs.after(1), 601)
+    + logs.audit_event(1, logs.START, 601)
+    + '{"level":"warn","ts":"2024-03-04T10:00:02Z","msg":"json"}\n'
+    + 'time="2024-03-04T10:00:03Z" level=info msg="logfmt"\n'
+    + "panic: boom\n\ngoroutine 1 [running]:\n"
+)
+
+
+def shape(entries):
+    return [
+        (entry.format.name, line_of(entry.position) + index, line)
+        for entry in entries
+        for index, line in enumerate(entry.lines())
+    ]
+
+
+def test_each_entry_has_its_format_and_line():
+    assert [item[:2] for item in shape(frame(LOG))] == [
+        *(("klog", 1), ("klog", 2), ("klog_block", 4), ("access", 7)),
+        *(("audit", 8), ("json", 9), ("logfmt", 10), ("text", 11)),
+    ]
+
+
+@given(st.lists(st.integers(0, 3 * len(LOG)), max_size=6), st.booleans())
+def test_neither_chunks_nor_runs_change_the_entries(cuts, in_runs):
+    text, cuts = 3 * LOG, sorted(cuts)
+    chunks = [text[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+    assert shape(frame(*chunks, layout=Layout(is_plain=in_runs))) == shape(frame(text))
+
+
+def test_an_entry_is_held_until_it_cannot_go_on():
+    made = framer()
+    header, step, end = logs.get(1, logs.START).splitlines(True)
+    released = []
+    for line in (logs.klog(logs.START, "first"), header, step, end):
+        for rows in read_rows([line], Layout()):
+            made.feed(rows)
+        released.append([entry.format.name for entry in made.assembler.release()])
+    assert released == [[], ["klog"], [], ["klog_block"]]
+
+
+def test_the_parts_of_a_line_are_joined_for_each_stream():
+    line = logs.klog(logs.START, "whole")
+    stamp = "2024-03-04T10:00:00Z"
+    text = f"{stamp} stderr P {line[:20]}\n{stamp} stdout F other\n{stamp} stderr F {line[20:]}"
+    assert sorted(entry.text for entry in frame(text)) == [line.rstrip(), "other"]

@@ -1,0 +1,139 @@
+import json
+import random
+import statistics
+
+import pytest
+from support import logs
+from support.browser import chromium_page
+from support.common import EXAMPLE, FORMS, MS, capture, run
+from support.logs import START, after
+
+from kapi2otel.report.ranking import OTHERS, Ranking
+
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
+
+
+def report(*arguments, **options):
+    return json.loads(run("report", *arguments, "--json", **options).stdout)
+
+
+def test_totals_stalls_and_streams():
+    requests = [(0, 600, "a/1"), (0.3, 1000, "b/1"), (1.2, 800, "b/1"), (5, 2000, "a/1")]
+    text = "".join(
+        logs.get(n, after(start), ms, agent=agent) for n, (start, ms, agent) in enumerate(requests)
+    )
+    result = report(input=text + logs.get(9, START, 99_000, url="/api/v1/namespaces/a/pods/b/log"))
+    assert (result["schema_version"], result["total_ms"], result["counts"]["streams"]) == (
+        1,
+        4400,
+        1,
+    )
+    assert [
+        (c["name"], c["count"], c["total_ms"], c["median_ms"], c["max_ms"])
+        for c in result["clients"]
+    ] == [("a/1", 2, 2600, 1300, 2000), ("b/1", 2, 1800, 900, 1000)]
+    (stall,) = result["stalls"]
+    assert (stall["start"], stall["length_ms"], stall["clients"]) == (
+        "2024-03-04T10:00:00.000000Z",
+        2000,
+        {"b/1": 2, "a/1": 1},
+    )
+    assert (result["slowest"][0]["file"], result["slowest"][0]["line"]) == ("stdin", 10)
+    assert "percentiles" in result["caveats"][0]
+
+
+def test_a_read_and_a_write_together_can_lose_an_election():
+    lease = LEASE.format("kube-system", "kube-scheduler")
+    text = (
+        logs.get(1, START, 6000, url=lease)
+        + logs.block("Update", logs.handler_fields(2, "PUT", lease), after(6.002), 5000)
+        + logs.get(3, after(20), 30_000, url=LEASE.format("kube-node-lease", "node-1"))
+    )
+    result = report(input=text)
+    assert [(row["lease"], row["max_ms"]) for row in result["leases"]] == [
+        ("kube-system/kube-scheduler", 11_002)
+    ]
+    assert any("have been lost" in sentence for sentence in result["finding"])
+
+
+def test_messages_are_grouped_by_pattern():
+    text = "".join(
+        logs.klog(START, f"dial tcp 192.0.2.{n}:443: timeout after {n}ms", "E") for n in range(5)
+    )
+    result = report(input=text + logs.klog(START, "other", "W") + logs.klog(START, "fine") * 9)
+    assert [(row["count"], row["pattern"]) for row in result["messages"]] == [
+        (5, "dial tcp * timeout after *"),
+        (1, "other"),
+    ]
+    assert result["finding"] == ["The input shows no slow request."]
+
+
+@pytest.mark.parametrize(
+    ("name", "opening"),
+    [
+        ("1.34.3-text-v2", "The cause of 100% of the time is unknown"),
+        ("1.30.3-text-v0", "The cause of "),
+    ],
+)
+def test_of_an_audit_log_alone_it_says_first_what_is_unknown(name, opening):
+    assert report(capture(name, "audit.log"))["finding"][0].startswith(opening)
+
+
+def test_a_ranking_is_bounded_and_its_median_close():
+    rng, ranking = random.Random(1), Ranking()
+    durations = [int(rng.lognormvariate(21, 1)) for _ in range(10_000)]
+    for number, duration in enumerate(durations):
+        ranking.add("busy", duration, "etcd", failed=False)
+        ranking.add(f"rare-{number}", MS, "etcd", failed=False)
+    rows = ranking.worst(10**6)
+    assert [row.name for row in rows[:2]] == ["busy", OTHERS]
+    assert len(rows) <= 2001 and sum(row.count for row in rows) == 20_000
+    assert rows[0].median_ms == pytest.approx(statistics.median(durations) / MS, rel=0.005)
+
+
+def test_a_page_with_no_requests(tmp_path):
+    run("report", FORMS / "multiline-records-no-traces.log", "--html", tmp_path / "r.html")
+    assert "-v=2" in (tmp_path / "r.html").read_text()
+
+
+def test_the_page_works_offline_and_shows_a_script_as_text(tmp_path):
+    attack = "<script>document.title='owned'</script><img/src=x>"
+    start = logs.datetime(2026, 12, 25, 5, 24, 40)
+    text = (
+        EXAMPLE.read_text() + logs.get(1, start, 9000, agent=attack) + logs.klog(start, attack, "E")
+    )
+    run("report", "--html", tmp_path / "r.html", input=text)
+    with chromium_page() as page:
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto((tmp_path / "r.html").as_uri())
+        assert attack in page.inner_text("#clients") and "owned" not in page.title()
+        assert page.locator("svg .dot").count() == report(input=text)["counts"]["requests"]
+
+        def counts():
+            return list(map(int, page.locator("#operations td:nth-child(2)").all_inner_texts()))
+
+        for reverse in (True, False):
+            page.click("#operations th:has-text('Count')")
+            assert (
+                counts()
+                == sorted(counts(), reverse=reverse)
+                != sorted(counts(), reverse=not reverse)
+            )
+        second = page.locator("details").nth(1)
+        assert not second.locator(".span").first.is_visible()
+        second.locator("summary").click()
+        assert second.locator(".span").first.is_visible()
+        assert (requests, errors) == ([(tmp_path / "r.html").as_uri()], [])
+
+
+def test_failed_renewals_add_up_against_the_deadline():
+    lease, times = LEASE.format("a", "b"), [0, 7, 14]
+    text = "".join(logs.access_line(n, after(n + 5), 5000, 504, "PUT", lease) for n in times)
+    assert [row["max_ms"] for row in report(input=text)["leases"]] == [19_000]
+
+
+def test_the_report_says_what_the_filters_left_out():
+    result = report("--min-duration", "5s", input=logs.get(1, START))
+    assert "within the filters" in result["finding"][0] and "-v=2" not in str(result)

@@ -12,8 +12,9 @@ NESTING_DEPTH = 100
 # Merged replicas put a handful of entries inside a block.
 OPEN_ENTRIES = 2_000
 
-# A document is decoded whole. Cloud consoles stop at 10,000 to 500,000 events.
-JSON_DOCUMENT_CHARACTERS = 256 * MIB
+# A JSON document up to this size is decoded whole, which forgives more damage. A larger one is
+# streamed.
+WHOLE_DOCUMENT = 4 * MIB
 
 # A gzipped log in a tar.gz in a zip is four layers.
 ARCHIVE_DEPTH = 6
@@ -45,3 +46,9 @@ PACED_RECORDS = 20_000
 
 # Keys in a table of the report. The lightest half is then merged or dropped.
 KEYS = 2_000
+
+# Text in hand from all open inputs together. Each has several times its share in entries.
+TEXT_IN_HAND = 4 * MIB
+
+# Timeout lines that wait for the request that they name, which ends within moments.
+PENDING_TIMEOUTS = 5_000

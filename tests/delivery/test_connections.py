@@ -184,3 +184,12 @@ def test_netrc_does_not_replace_a_header(http, tmp_path):
         env={"NETRC": tmp_path / "netrc"},
     )
     assert {call.headers["authorization"] for call in http.calls} == {"Bearer x"}
+
+
+def test_a_password_in_the_address_is_not_printed_as_base64(http):
+    http.answer = lambda call: Answer("unauthenticated", f"bad {call.headers['authorization']}")
+    stderr = run(
+        "send", EXAMPLE, "--endpoint", http.url.replace("//", "//a:hunter2@"), code=1
+    ).stderr
+    assert http.calls[0].headers["authorization"] == "Basic YTpodW50ZXIy"
+    assert "bad Basic ***" in stderr

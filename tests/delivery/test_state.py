@@ -200,3 +200,12 @@ def test_a_state_of_format_version_1_resumes(send, state, tmp_path):
     spans, records = convert(tmp_path, input="".join(lines[150:]))
     sent = send(EXAMPLE)
     assert (span_ids(sent[0]), record_keys(sent[1])) == (span_ids(spans), record_keys(records))
+
+
+def test_other_settings_are_named(http, state):
+    flags = [EXAMPLE, "--state", state, *http.flags]
+    run("send", *flags, "--min-duration", "2s")
+    stderr = run("send", *flags, "--signals", "traces").stderr
+    assert "--min-duration was 2000ms and is not given" in stderr
+    assert f"the endpoint for logs was {http.url}/v1/logs and is not given" in stderr
+    assert "other settings" not in run("send", *flags, "--signals", "traces").stderr

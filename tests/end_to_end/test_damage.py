@@ -185,13 +185,13 @@ def test_blocks_that_never_end_do_not_pile_up(tmp_path):
     assert [record.body for record in result.unparsed()] == [late.rstrip()]
 
 
-def test_a_document_past_the_limit_is_refused(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(limits, "JSON_DOCUMENT_CHARACTERS", 300_000)
-    large = write(
-        tmp_path, json.dumps([{"message": entry} for entry in logs.busy_log(1000)]), "a.json"
-    )
+def test_a_document_whose_records_cannot_be_found_is_refused(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT", 100_000)
+    monkeypatch.setattr(limits, "ENTRY_CHARACTERS", 150_000)
+    events = [{"message": entry} for entry in logs.busy_log(1000)]
+    large = write(tmp_path, json.dumps({"unknown": events}, indent=1), "a.json")
     assert len(read(large, write(tmp_path, logs.get(1, logs.START))).traces) == 1
-    assert "a.json: the JSON document at line 1 is past the limit" in caplog.text
+    assert "a.json: the JSON document at line 1 has a record that is past the limit" in caplog.text
 
 
 def test_packing_past_the_limit_is_refused(tmp_path):

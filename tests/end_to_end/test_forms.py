@@ -195,7 +195,7 @@ def test_errors():
     assert 'failed calling webhook "check.example.com"' in blocks[302].error
     assert blocks[302].attributes["kapi2otel.cause"] != "etcd"
     assert blocks[303].end - blocks[303].start == 60_002_200_303
-    assert (blocks[303].error, blocks[304].error) == (None, None)
+    assert (blocks[303].attributes["kapi2otel.timed_out"], blocks[304].error) == ("presumed", None)
     assert blocks[304].attributes["name"] == 'object-"shop"/"db-login"'
 
 

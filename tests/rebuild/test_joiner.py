@@ -51,7 +51,7 @@ def test_past_the_limit_the_oldest_goes_out(monkeypatch):
     st.lists(
         st.builds(
             part,
-            st.sampled_from(Role),
+            st.sampled_from([Role.HANDLER, Role.INNER, Role.ALONE, Role.ACCESS, Role.AUDIT]),
             st.sampled_from(["", "a", "b"]),
             st.sampled_from([0, MS, 300 * MS, 2 * SECOND, 70 * SECOND]),
             st.sampled_from([590 * MS, 600 * MS, 2 * SECOND]),

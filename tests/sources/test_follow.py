@@ -1,5 +1,6 @@
 import gzip
 import random
+import resource
 import shutil
 import signal
 import subprocess
@@ -184,3 +185,38 @@ def test_a_rotation_to_an_unknown_name_does_not_send_the_file_again(http, tmp_pa
         write(tmp_path, logs.klog(logs.after(2), "third"), "other.log")
         wait_until(lambda: has(http, "second") and has(http, "third"))
     assert [record["body"]["stringValue"] for record in http.records].count("first") == 1
+
+
+def test_what_was_rotated_behind_a_link_is_not_lost(http, tmp_path):
+    target = write(tmp_path / "pods", logs.klog(logs.START, "first"), "0.log")
+    (tmp_path / "link.log").symlink_to(target)
+    arguments = [tmp_path / "link.log", "--state", tmp_path / "state.json"]
+    with following(http, *arguments):
+        wait_until(lambda: has(http, "first"))
+    append(target, logs.klog(logs.after(1), "second"))
+    target.rename(f"{target}.20240304-100002")
+    append(target, logs.klog(logs.after(2), "third"))
+    with following(http, *arguments):
+        wait_until(lambda: has(http, "third"))
+    assert [record["body"]["stringValue"] for record in http.records] == [
+        "first",
+        "second",
+        "third",
+    ]
+
+
+def test_more_files_than_may_be_open_are_all_followed(http, tmp_path):
+    files = [write(tmp_path, logs.klog(logs.START, f"a{n}"), f"f{n}.log") for n in range(900)]
+
+    def few_descriptors():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    with following(http, tmp_path, preexec_fn=few_descriptors):
+        wait_until(lambda: len(http.records) == 900)
+        for number, path in enumerate(files):
+            append(path, logs.klog(logs.after(1), f"b{number}"))
+            if number % 100 == 0:
+                path.rename(f"{path}.1")
+                append(path, logs.klog(logs.after(2), f"c{number}"))
+        wait_until(lambda: len(http.records) >= 1809)
+    assert len(http.records) == len(record_keys(http.records)) == 1809

@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from click.testing import CliRunner
 
 import kapi2otel
+from kapi2otel import cli
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.records import Records
 from kapi2otel.pipeline.options import Options, View, as_they_are
@@ -25,6 +27,7 @@ from kapi2otel.pipeline.summary import Summary
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMS = FIXTURES / "forms"
+CASES = FIXTURES / "cases"
 CAPTURES = sorted(path.name for path in (FIXTURES / "captures").iterdir())
 EXAMPLE = ROOT / "examples" / "apiserver.log"
 EXAMPLE_AUDIT = ROOT / "examples" / "audit.log"
@@ -98,6 +101,19 @@ def records_of(*inputs, wants=None, **options):
             whole.logs += records.logs
     whole.counts = summary.counts
     return whole
+
+
+def invoke(*arguments):
+    """Run a command in this process, which is far quicker, and return what it printed."""
+    result = CliRunner().invoke(
+        cli.kapi2otel, list(map(str, arguments)), standalone_mode=False, catch_exceptions=False
+    )
+    assert result.return_value == 0, result.stderr
+    return result
+
+
+def report(*arguments):
+    return json.loads(invoke("report", *arguments, "--json", "--jobs", 1).stdout)
 
 
 def write(folder, content, name="apiserver.log"):

@@ -1,6 +1,7 @@
 """The command line. Stages are imported by the commands that use them, so `--help` is quick."""
 
 import io
+import os
 import signal
 import sys
 
@@ -42,6 +43,11 @@ def kapi2otel() -> None:
 
 
 def main() -> None:
+    # With a closed stream, a write must fail as any other does, and no file may take its number.
+    if sys.stdout is None:
+        sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -58,7 +64,4 @@ def main() -> None:
         code = 1
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
-    except OSError as error:  # such as a full disk under a temporary file
-        say(f"error: {error}")
-        code = 1
     sys.exit(code)

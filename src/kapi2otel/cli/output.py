@@ -74,7 +74,8 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
         read += f", {period(summary.first, summary.last)}"
     lines = [f"{read}."]
     if number := counts[Count.FILES_PASSED_OVER]:
-        lines.append(f"Passed over {counted(number, 'file')} with no log of its own.")
+        named = ", ".join(summary.passed_over[:3]) + (", … (see --summary)" if number > 3 else "")
+        lines.append(f"Passed over {counted(number, 'file')} with no log of its own: {named}.")
     if number := counts[Count.FILES_ALREADY_SENT]:
         lines.append(f"Skipped {counted(number, 'file')} that the state file shows as sent.")
     kinds = [
@@ -93,6 +94,8 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
         incomplete = number_of(Count.INCOMPLETE, "block")
         unparsed = number_of(Count.UNPARSED, "entry")
         lines.append(f"Damaged: {incomplete} incomplete, {unparsed} unparsed.")
+    if number := counts[Count.MASKED]:
+        lines.append(f"Masked what may be a credential in {counted(number, 'item')}.")
     if (unshown := summary.unshown_warnings()) > 0:
         lines.append(f"{counted(unshown, 'more warning')} about damaged input or limits.")
     if filtered := summary.left_out():

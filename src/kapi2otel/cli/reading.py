@@ -1,10 +1,11 @@
 """The reading options, and the frame around a run, that every command shares."""
 
 import functools
+import hashlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -119,32 +120,53 @@ class Reading:
         self.closing_lines: list[str] = []
         self._progress = ProgressLine(self.summary, quiet=self.quiet)
 
+    def settings(self) -> dict[str, str]:
+        """Return the flags that decide what is sent, for the state file."""
+        options = self.options
+        salt = (
+            options.id_salt
+            and hashlib.sha256(options.id_salt.encode(errors="replace")).hexdigest()[:8]
+        )
+        settings = options.select.as_flags() | {"--id-salt": salt and f"(hashed) {salt}"}
+        return {flag: value for flag, value in settings.items() if value}
+
     def find_inputs(
-        self, *, writing: Iterable[Path | None] = (), rereadable: bool = False
+        self, *, writing: Sequence[Path | None] = (), rereadable: bool = False
     ) -> "Inputs":
         from kapi2otel.pipeline.run import find_inputs
 
+        self.protect(writing)  # now, since a failure writes the summary too
         self._progress.announce("Looking at the input")
         inputs = find_inputs(self.arguments, self.options, self.summary, rereadable=rereadable)
         self._progress.clear()
-        self.protect(inputs, writing)
+        self.protect(writing, inputs)
         return inputs
 
-    def protect(self, inputs: "Inputs", writing: Iterable[Path | None]) -> None:
-        """Refuse to write over an input, or over another output."""
-        named = [found.path for rotated in inputs.sets for found in rotated.inputs if found.path]
-        read = {os.path.realpath(path) for path in (*named, *self.arguments) if path != "-"}
-        for path in filter(None, (*writing, self._summary_file)):
-            if (real := os.path.realpath(path)) in read:
-                self._summary_file = None
-                raise click.UsageError(
-                    f"{path} is an input, or is named twice. Write to another file."
-                )
-            if not real.startswith("/dev/"):
-                read.add(real)
+    def protect(self, writing: Sequence[Path | None], inputs: "Inputs | None" = None) -> None:
+        """Refuse to write over an input, over any other log, or over another output."""
+        from kapi2otel.sources.outputs import is_a_log
+
+        found = [found for rotated in inputs.sets for found in rotated.inputs] if inputs else []
+        taken = {
+            _identity(path) for path in (*self.arguments, *(each.path for each in found)) if path
+        }
+        for path in map(str, filter(None, (*writing, self._summary_file))):
+            is_a_device = os.path.exists(path) and not os.path.isfile(path)
+            if is_a_device:
+                continue
+            identity = "standard output" if path == "-" else _identity(path)
+            if identity in taken:
+                problem = "is an input, or is named twice"
+            elif path != "-" and is_a_log(path):
+                problem = "is a log, and would be overwritten"
+            else:
+                taken.add(identity)
+                continue
+            self._summary_file = None
+            raise click.UsageError(f"{path} {problem}. Write to another file.")
 
     def outputs(
-        self, view: View[Product], *, writing: Iterable[Path | None] = ()
+        self, view: View[Product], *, writing: Sequence[Path | None] = ()
     ) -> Iterator["Output[Product]"]:
         from kapi2otel.pipeline.run import Run
 
@@ -185,6 +207,15 @@ class Reading:
         return code
 
 
+def _identity(path: str) -> object:
+    """Return what is the same for all names of one file."""
+    try:
+        status = os.fstat(0) if path == "-" else os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
 def with_options(options: list[Callable[[Command], Command]], command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
@@ -197,16 +228,21 @@ def reading_command(command: Command) -> Command:
     @functools.wraps(command)
     def run(**given: Any) -> int:
         reading = Reading(given)
+        reading.protect([])
         try:
             command(reading, **given)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             silence(sys.stdout)
             return 0
-        except Error:
+        except (Error, OSError) as error:
             with suppress(Error):
                 reading.close(1)
-            raise
+            if isinstance(error, Error):
+                raise
+            silence(sys.stdout)
+            place = error.filename or "standard output"
+            raise Error(f"cannot use {place}: {error.strerror}.") from None
         except KeyboardInterrupt:
             return reading.close(130)
         return reading.close()

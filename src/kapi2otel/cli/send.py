@@ -40,11 +40,14 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
     if pipes and follow and pipes != reading.arguments:
         raise click.UsageError("--follow takes files and directories, or a pipe, but not both.")
     sending = Sending(reading, given, follow=follow)
-    with StateFile(state) if state else nullcontext() as state_file:
+    reading.protect([state])
+    settings = reading.settings() | sending.settings()
+    opened = StateFile(state, settings, reading.summary.notify) if state else nullcontext()
+    with opened as state_file:
         marks = state_file.load() if state_file else None
         if follow and not pipes:
             inputs = watch_inputs(reading.arguments, reading.options, reading.summary)
-            reading.protect(inputs, [state])
+            reading.protect([state], inputs)
         else:
             inputs = reading.find_inputs(writing=[state])
         run = Run(

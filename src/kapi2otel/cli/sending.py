@@ -104,6 +104,10 @@ class Sending:
         self.encoder = Encoder(protobuf.encode_trace, protobuf.encode_record)
         self.view = View(self.wants, self.encoder)
 
+    def settings(self) -> dict[str, str]:
+        """Return where each signal goes, for the state file."""
+        return {f"the endpoint for {signal}": to.shown for signal, to in self._endpoints.items()}
+
     @contextmanager
     def sender(self) -> Iterator["Sender"]:
         """Open the connections. The first Ctrl-C or SIGTERM then asks for an orderly stop."""

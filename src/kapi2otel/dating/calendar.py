@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
+from itertools import groupby
 from typing import NamedTuple
 
 from kapi2otel.dating.clues import (
@@ -29,6 +30,9 @@ class Opening(NamedTuple):
     not_after: int  # a wall time that the first entry does not pass
     utc_offset: int = 0
     stamps_are_live: bool = True  # false where an old log was stamped as it was printed again
+    if_undated: int | None = None  # the time of an input that states none, if not `not_after`
+    # The zones of sections that were written on another machine, by their component.
+    own_zones: tuple[tuple[str, int], ...] = ()
 
 
 class _Minute(NamedTuple):
@@ -52,9 +56,21 @@ class Calendar:
         self._latest = 0
         self._stamp_offset: int | None = None
         self._minutes: dict[Source, _Minute] = {}
+        self._if_undated = opening.if_undated
+        self._apart = {
+            component: Calendar(opening._replace(utc_offset=offset, own_zones=()), year, zone)
+            for component, offset in opening.own_zones
+        }
 
     def date(self, entries: list[Entry]) -> None:
         """Set `time` and `utc_offset`. An entry with no time takes that of its neighbour."""
+        if not self._apart:
+            self._date(entries)
+            return
+        for component, section in groupby(entries, lambda entry: entry.source.component):
+            self._apart.get(component, self)._date(list(section))
+
+    def _date(self, entries: list[Entry]) -> None:
         source, minute, latest = None, None, self._latest
         later = iter(entries)  # for looking ahead, through the batch once at most
         for entry in entries:
@@ -78,7 +94,8 @@ class Calendar:
                 minute = self._minutes.get(source)
         self._latest = latest
         if entries and not entries[0].time:
-            first = next((e.time for e in entries if e.time), self._near - self._utc_offset)
+            undated = self._if_undated or self._near - self._utc_offset
+            first = next((entry.time for entry in entries if entry.time), undated)
             for entry in entries:
                 entry.time = entry.time or first
 
@@ -97,10 +114,26 @@ class Calendar:
             return clue.instant
         if clue.wall is not None:
             return self._instant(clue.wall)
+        if clue.time_of_day is not None:
+            return self._date_by_time_of_day(clue.time_of_day, clue.month_and_day)
         wall = self._stamp_wall(entry)
         if wall is None:
             return None
         return self._instant(wall) if self._stamp_offset is None else wall - self._stamp_offset
+
+    def _date_by_time_of_day(self, time_of_day: int, date: tuple[int, int] | None) -> int | None:
+        near = self._near
+        if date:
+            day = place_in_year(*date, near, not_after=not self._has_begun)
+        elif self._has_begun or self._if_undated:
+            near = near if self._has_begun else (self._if_undated or 0) + self._utc_offset
+            day = round((near - time_of_day) / DAY) * DAY
+        else:
+            day = (near + MINUTE - time_of_day) // DAY * DAY
+        if day is None:
+            return None
+        self._near, self._has_begun = day + time_of_day, True
+        return self._instant(self._near)
 
     def _date_klog(self, entry: Entry, clue: Clue, later: Iterator[Entry]) -> int | None:
         wall = klog_wall(entry.text, self._near, not_after=not self._has_begun)

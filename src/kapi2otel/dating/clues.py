@@ -1,5 +1,6 @@
 """What single entries prove of the year and the zone."""
 
+import re
 from collections.abc import Iterable
 
 from kapi2otel.formats import clocks
@@ -11,6 +12,8 @@ _ODD_ZONES = (-9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75
 _REAL_OFFSETS = frozenset(int(hours * HOUR) for hours in (*range(-12, 15), *_ODD_ZONES))
 # How late an envelope may stamp a line and still be taken for the same moment.
 SHIPPING_DELAY = 30 * SECOND
+# Only a reading of the process's own clock has the monotonic part.
+_OWN_NOW = re.compile(r"(\d{4}-\d\d-\d\d [\d:.]{8,18} [+-]\d{4}) \S{1,10} m=\+")
 
 
 def zone_between(wall: int, instant: int, tolerance: int = SHIPPING_DELAY) -> int | None:
@@ -21,7 +24,8 @@ def zone_between(wall: int, instant: int, tolerance: int = SHIPPING_DELAY) -> in
 
 def find_clue(entry: Entry, *, stamps_are_live: bool = True) -> Clue:
     """Put what an entry says of the time together with its envelope's stamp."""
-    wall, offset, instant = entry.format.clock(entry.text)
+    own = entry.format.clock(entry.text)
+    wall, offset, instant = own.wall, own.utc_offset, own.instant
     stamp = clocks.timestamp(entry.stamp) if stamps_are_live else None
     if instant is None and stamp:
         instant = stamp.instant
@@ -33,7 +37,7 @@ def find_clue(entry: Entry, *, stamps_are_live: bool = True) -> Clue:
         wall = instant + (offset or 0)
     elif wall is None and stamp and has_header:
         wall = stamp.wall
-    return Clue(wall, offset, instant)
+    return own._replace(wall=wall, utc_offset=offset, instant=instant)
 
 
 def stamps_are_live(entries: Iterable[Entry]) -> bool:
@@ -59,3 +63,14 @@ def place_in_year(month: int, day: int, near: int, *, not_after: bool = False) -
     if not_after:
         return max((start for start in days if start <= near + DAY), default=None)
     return min(days, key=lambda start: abs(start - near), default=None)
+
+
+def quoted_zone(entry: Entry) -> int | None:
+    """Return the zone of a klog line that quotes the present time, as minikube's do."""
+    if entry.format.has_klog_header and " m=+" in entry.text:
+        for quoted in _OWN_NOW.findall(entry.text):
+            moment = clocks.timestamp(quoted)
+            wall = moment and klog_wall(entry.text, moment.wall)
+            if moment and wall and abs(wall - moment.wall) < SHIPPING_DELAY:
+                return moment.utc_offset
+    return None

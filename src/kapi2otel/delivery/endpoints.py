@@ -59,7 +59,9 @@ class Endpoint:
         """A server may quote a credential back."""
         url = urlsplit(self.url)
         secrets = [word for value in self.headers.values() for word in value.split()]
+        login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
         secrets += [url.password or "", unquote(url.password or ""), url.query]
+        secrets += [base64.b64encode(login.encode()).decode().rstrip("=")]
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= 4 and secret.lower() not in ("bearer", "basic"):
                 text = text.replace(secret, "***")

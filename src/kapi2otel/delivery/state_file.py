@@ -9,6 +9,7 @@ import filelock
 
 from kapi2otel.delivery.files import replacing
 from kapi2otel.errors import Error
+from kapi2otel.model.counts import Notice, Notify, Trouble
 from kapi2otel.model.places import LINE
 from kapi2otel.sources.bookmarks import Mark
 
@@ -17,8 +18,11 @@ _VERSION = 1
 
 
 class StateFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, settings: dict[str, str], notify: Notify) -> None:
+        """`settings` decide what is sent and where, and are keyed by their flags."""
+        self._settings, self._notify = settings, notify
         self._path = path
+        self._has_new_settings = False
         self._lock = filelock.FileLock(f"{path}.lock", timeout=0)
         self._saved: list[Mark] | None = None
 
@@ -44,6 +48,7 @@ class StateFile:
             if document["version"] > _VERSION:
                 raise Error(f"{self._path} was written by a newer kapi2otel. Upgrade this one.")
             self._saved = [_read_mark(item) for item in document["files"]]
+            self._compare(dict(document.get("settings", self._settings)))
         except FileNotFoundError:
             self.save([])  # learn now, not after sending, that it cannot be written
         except OSError as error:
@@ -55,8 +60,21 @@ class StateFile:
             ) from None
         return self._saved or []
 
+    def _compare(self, earlier: dict[str, str]) -> None:
+        changes = []
+        for flag in earlier | self._settings:
+            before, now = (each.get(flag, "not given") for each in (earlier, self._settings))
+            changes += [f"{flag} was {before} and is {now}"] if before != now else []
+        self._has_new_settings = bool(changes)
+        if changes and self._saved:
+            text = (
+                f"{self._path} is from a run with other settings: {'; '.join(changes)}. What that "
+                "run read is not sent again. To send it all, use another state file."
+            )
+            self._notify(Notice(Trouble.NOTE, text))
+
     def save(self, marks: Iterable[Mark]) -> None:
-        if (marks := list(marks)) == self._saved:
+        if (marks := list(marks)) == self._saved and not self._has_new_settings:
             return
         files = [
             mark._asdict()
@@ -65,12 +83,11 @@ class StateFile:
         ]
         # The lock makes a fixed name safe, and a fixed name leaves no litter after `kill -9`.
         with replacing(self._path, temporary=Path(f"{self._path}.tmp")) as file:
-            file.write(
-                json.dumps({"format": _FORMAT, "version": _VERSION, "files": files}).encode()
-            )
+            document = {"format": _FORMAT, "version": _VERSION, "settings": self._settings}
+            file.write(json.dumps(document | {"files": files}).encode())
             file.flush()
             os.fsync(file.fileno())
-        self._saved = marks
+        self._saved, self._has_new_settings = marks, False
 
 
 def _read_mark(item: dict[str, object]) -> Mark:

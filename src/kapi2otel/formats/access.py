@@ -42,6 +42,7 @@ def read_request(body: str, attributes: Mapping[str, Value], time: int) -> Logge
         status=gotext.small_number(pairs.get("resp")),
         agent=str(pairs.get("userAgent") or pairs.get("UserAgent") or ""),
         address=address.strip("[]"),
+        timeout=gotext.asked_timeout(query),
         attributes={key: value for key, value in own_attributes.items() if value},
         timings=gotext.durations(pairs, "fl_"),
     )

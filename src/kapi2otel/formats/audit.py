@@ -12,16 +12,29 @@ from kapi2otel.model.facts import LoggedRequest, Target, Teller
 from kapi2otel.model.text import valid_unicode
 
 # What is left of an audit event, or is one in a vendor's form, may hold a body, and so is not text.
-DEBRIS = re.compile(r'"(?:[rR]e(?:quest|sponse)Object|stageTimestamp|protoPayload)\\*"')
+DEBRIS = re.compile(
+    r'"(?:[rR]e(?:quest|sponse)Object|stageTimestamp|protoPayload|patch\.webhook[^"]*)\\*"'
+)
 
-_LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
+LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
+FAILED_OPEN_ANNOTATION = "failed-open."
+UNTIMED_ANNOTATION = "kapi2otel/untimed"  # see cloud_audit.py
+_UNAUTHORIZED = 401
 _AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit events
-_BEFORE_BODIES = re.compile(r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object).)*+')
+_BEFORE_BODIES = re.compile(
+    r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object|"annotations").)*+'
+)
 _STAGE_TIME = re.compile(r'"stageTimestamp": ?"([^"]{20,40})"')
 
 
 def is_event(record: Mapping[str, Any]) -> bool:
     return "auditID" in record and "stage" in record
+
+
+def is_last_stage(stage: object, status: int | None) -> bool:
+    # A request that fails authentication has only the one event.
+    is_refusal = stage == "ResponseStarted" and status == _UNAUTHORIZED
+    return stage in ("ResponseComplete", "Panic") or is_refusal
 
 
 def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
@@ -31,6 +44,7 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         return None
     audit_id = _text(event, "auditID")[:_AUDIT_ID_LENGTH]
     response, target = _object(event, "responseStatus"), _object(event, "objectRef")
+    annotations = _object(event, "annotations")
     addresses = event.get("sourceIPs")
     address = _clean(addresses[0]) if isinstance(addresses, list) and addresses else ""
     own_attributes = {
@@ -54,8 +68,15 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         error=_text(response, "message"),
         user=_text(_object(event, "user"), "username"),
         target=Target(*[_text(target, key) for key in Target._fields]) if target else None,
+        timeout=gotext.asked_timeout(query),
+        is_timed=UNTIMED_ANNOTATION not in annotations,
+        failed_open=tuple(
+            _clean(name)
+            for key, name in annotations.items()
+            if key.startswith(FAILED_OPEN_ANNOTATION)
+        ),
         attributes={key: value for key, value in own_attributes.items() if value},
-        timings=gotext.durations(_object(event, "annotations"), _LATENCY_ANNOTATION),
+        timings=gotext.durations(annotations, LATENCY_ANNOTATION),
     )
 
 
@@ -69,7 +90,7 @@ def _read(entry: Entry, facts: Facts) -> None:
     facts.counts[Count.AUDIT_EVENTS] += 1
     if not facts.wants.traces:
         facts.counts[LeftOut.TRACES_NOT_WANTED] += 1
-    elif event.get("stage") not in ("ResponseComplete", "Panic"):
+    elif not is_last_stage(event.get("stage"), request.status):
         facts.counts[LeftOut.EARLY_AUDIT_EVENT] += 1
     else:
         facts.requests.append((request, entry.origin()))
@@ -115,5 +136,5 @@ AUDIT = Format(
     clock=_clock,
     continues=_continues,
     is_over=lambda line: line.endswith("}"),
-    sign=r'auditID\\*"+ ?:',
+    sign=r'auditID\\*"+ ?:|\bAuditId"?[:,;\t]|io\.k8s\.[\w.]+\.v\d\w*\.[a-z]+\.[a-z]+\b(?!\.)',
 )

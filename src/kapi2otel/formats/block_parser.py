@@ -123,7 +123,7 @@ def _legacy(
 ) -> Block:
     wall, utc_offset = clocks.timestamp(started) or (0, None)
     name, identity = gotext.unquote(name), _identity(header)
-    return _checked(Block(None, name, {}, identity, wall, utc_offset, total, steps, complete))
+    return _checked(Block(None, name, {}, identity, wall, utc_offset, total, steps, complete, True))
 
 
 def _checked(block: Block) -> Block:

@@ -6,17 +6,32 @@ To add a format, write its module and give it a row here. The first row that fit
 import re
 from collections.abc import Iterable
 
-from kapi2otel.formats import access, audit, klog, plain, structured, trace
+from kapi2otel.formats import (
+    access,
+    audit,
+    console,
+    cut_klog,
+    klog,
+    plain,
+    structured,
+    timeouts,
+    trace,
+)
 from kapi2otel.model.entries import Format
 
 FORMATS = (
     trace.KLOG_BLOCK,
     access.ACCESS,
+    timeouts.TIMEOUT,
     klog.KLOG,
     trace.BARE_BLOCK,
     trace.FRAGMENT,
     audit.AUDIT,
     structured.JSON,
+    console.ZAP,
+    console.LOGRUS,
+    console.GRPC,
+    cut_klog.CUT_KLOG,
     structured.LOGFMT,
     plain.TEXT,
 )

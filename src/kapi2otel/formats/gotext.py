@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from kapi2otel.model.routes import query_value
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import HOUR, MINUTE, MS, SECOND
 
@@ -56,6 +57,12 @@ def durations(pairs: Mapping[str, object], prefix: str) -> dict[str, int]:
         for key, value in pairs.items()
         if key.startswith(prefix) and (length := duration(str(value))) and length > 0
     }
+
+
+def asked_timeout(query: str) -> int | None:
+    timeout = query_value(query, "timeout") if "timeout=" in query else None
+    length = duration(timeout) if timeout else None
+    return length if length and length > 0 else None
 
 
 def small_number(value: object) -> int | None:

@@ -2,7 +2,7 @@
 
 import re
 
-from kapi2otel.formats import access, clocks, klog, trace
+from kapi2otel.formats import access, clocks, klog, timeouts, trace
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.records import DEBUG, FATAL, INFO
 from kapi2otel.model.text import Value, valid_unicode
@@ -27,8 +27,16 @@ def add_text(
     if trace.LINE.search(body):
         facts.add_unparsed(entry, body, "this text holds a block, in a form that is not known")
     else:
-        facts.add_log(entry, severity, body, attributes)
-        access.add_request(entry, body, attributes, facts)
+        add_line(entry, severity, body, attributes, facts)
+
+
+def add_line(
+    entry: Entry, severity: int, body: str, attributes: dict[str, Value], facts: Facts
+) -> None:
+    """Add a message that klog logged, but that comes without klog's header."""
+    facts.add_log(entry, severity, body, attributes)
+    access.add_request(entry, body, attributes, facts)
+    timeouts.add_timeout(entry, body, attributes, facts)
 
 
 def _read(entry: Entry, facts: Facts) -> None:

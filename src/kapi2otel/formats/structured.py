@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from kapi2otel import limits
-from kapi2otel.formats import access, clocks, gotext, klog, plain, trace
+from kapi2otel.formats import clocks, gotext, klog, plain, trace
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.records import ERROR, INFO
 from kapi2otel.model.text import Value, clip_values, valid_unicode
@@ -24,10 +24,14 @@ def json_line(text: str) -> Line:
     fields = gotext.json_value(text)
     if not isinstance(fields, dict):
         return Line(0, text, {})
-    return _line(text, {valid_unicode(key): _scalar(value) for key, value in fields.items()})
+    return line_of_fields(text, scalars(fields))
 
 
-def _line(text: str, fields: dict[str, Value]) -> Line:
+def scalars(fields: dict[str, Any]) -> dict[str, Value]:
+    return {valid_unicode(key): _scalar(value) for key, value in fields.items()}
+
+
+def line_of_fields(text: str, fields: dict[str, Value]) -> Line:
     level = fields.pop("level", None)
     # klog's JSON has no level: only errors lack a verbosity.
     unstated = INFO if "v" in fields or text[0] != "{" else ERROR
@@ -55,13 +59,12 @@ def _read_json(entry: Entry, facts: Facts) -> None:
     if trace.HEADER.match(line.body):
         trace.add_block(entry, line.body, facts)
         return
-    facts.add_log(entry, *line)
-    access.add_request(entry, line.body, line.attributes, facts)
+    plain.add_line(entry, *line, facts)
 
 
 def _read_logfmt(entry: Entry, facts: Facts) -> None:
     if pairs := gotext.pairs(entry.text):
-        plain.add_text(entry, *_line(entry.text, pairs), facts)
+        plain.add_text(entry, *line_of_fields(entry.text, pairs), facts)
     else:
         plain.TEXT.read(entry, facts)
 

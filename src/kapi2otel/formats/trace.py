@@ -40,13 +40,14 @@ def is_whole(line: str) -> bool:
 
 
 def always_prints_end(header: str) -> bool:
-    return not _STARTED.search(header)
+    return bool(_TIMES.search(header)) or not _STARTED.search(header)
 
 
 def add_block(entry: Entry, text: str, facts: Facts) -> None:
     """Read `text`, which begins with a block's header."""
+    written_at = entry.time + entry.utc_offset if entry.format.has_klog_header else None
     try:
-        block, left_out = read_block(text)
+        block, left_out = read_block(text, written_at)
     except BlockError as error:
         kind = Trouble.PARTIAL if isinstance(error, LimitError) else Trouble.UNPARSED
         facts.add_unparsed(entry, text, f"this block cannot be read: {error}", kind)
@@ -61,15 +62,20 @@ def add_block(entry: Entry, text: str, facts: Facts) -> None:
 
 
 def clock(text: str) -> Clue:
-    """Return when a block was written. A field can hold a date too, so the last one counts."""
-    if times := _TIMES.findall(text):
-        date, second, fraction, total = times[-1]
+    """Return when a block was written. A field can hold a date too, so the header's last counts."""
+    number = id_in(text)
+    header = text.split(number, 2)[1] if number else text.partition("\n")[0]
+    times, started = (list(pattern.finditer(header)) for pattern in (_TIMES, _STARTED))
+    if times and (not started or times[-1].start() > started[-1].start()):
+        date, second, fraction, total = times[-1].groups()
         if not (day := clocks.block_date(date)):
             return NO_CLUE
         began = day + clocks.time_of_day(second) + int(fraction) * MS
-        return Clue(began + min(int(total) * MS, 365 * DAY))
-    if (started := _STARTED.findall(text)) and (moment := clocks.timestamp(started[-1])):
-        return Clue(moment.wall, moment.utc_offset)
+        return Clue(began + min(int(total or 0) * MS, 365 * DAY))
+    # In a header that is cut short, a date that more fields follow is in one of them.
+    if started and "," not in header[started[-1].end() :].partition("\n")[0]:
+        if moment := clocks.timestamp(started[-1][1]):
+            return Clue(moment.wall, moment.utc_offset)
     return NO_CLUE
 
 

@@ -3,9 +3,10 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from kapi2otel import limits
-from kapi2otel.formats import klog, trace
+from kapi2otel.formats import cloud_audit, klog, trace
 from kapi2otel.formats.catalog import ANCHOR
 from kapi2otel.formats.clocks import ISO_TIME
 from kapi2otel.framing import events
@@ -37,12 +38,16 @@ def find_delimiter(head: str) -> str:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return any(map(events.is_text_field, cells)) and max(map(len, cells)) < 100
+    return (
+        any(events.is_text_field(c) or cloud_audit.is_column(c) for c in cells)
+        and max(map(len, cells)) < 100
+    )
 
 
 def table_rows(texts: Iterable[str], delimiter: str) -> Iterator[list[Row]]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ENTRY_CHARACTERS))
-    reader = csv.reader(_lines(texts), delimiter=delimiter)
+    lines = _Lines(texts)
+    reader = csv.reader(lines, delimiter=delimiter)
     header: list[str] = []
     rows: list[Row] = []
     try:
@@ -51,6 +56,9 @@ def table_rows(texts: Iterable[str], delimiter: str) -> Iterator[list[Row]]:
             try:
                 cells = next(reader)
             except csv.Error:
+                lines.was_cut = True
+            if lines.was_cut:
+                lines.was_cut = False
                 rows.append((position, TOO_LONG))
                 continue
             if cells and (cells == header or (not header and _is_header(cells))):
@@ -68,15 +76,27 @@ def table_rows(texts: Iterable[str], delimiter: str) -> Iterator[list[Row]]:
             raise
 
 
-def _lines(texts: Iterable[str]) -> Iterator[str]:
-    pending = ""
-    for text in texts:
-        *lines, pending = (pending + text).split("\n")
-        # The csv module takes a stray carriage return for the end of a row.
-        yield from (line.replace("\r", "") + "\n" for line in lines)
-        if len(pending) > limits.ENTRY_CHARACTERS:
-            raise Damaged(f"a row is past the limit of {limits.ENTRY_CHARACTERS // limits.MIB} MiB")
-    yield pending.replace("\r", "")
+class _Lines:
+    """A table's lines. One that is past the limit is cut down to the quote that it leaves open."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = texts
+        self.was_cut = False
+
+    def __iter__(self) -> Iterator[str]:
+        pending: list[str] = []
+        size = quotes = 0
+        for text in chain(self._texts, ["\n"]):
+            # The csv module takes a stray carriage return for the end of a row.
+            for index, part in enumerate(text.replace("\r", "").split("\n")):
+                if index:
+                    self.was_cut |= size > limits.ENTRY_CHARACTERS
+                    is_kept = size <= limits.ENTRY_CHARACTERS
+                    yield ("".join(pending) if is_kept else '"' * (quotes % 2)) + "\n"
+                    pending, size, quotes = [], 0, 0
+                size, quotes = size + len(part), quotes + part.count('"')
+                if size <= limits.ENTRY_CHARACTERS:
+                    pending.append(part)
 
 
 def _record(header: list[str], cells: list[str], delimiter: str) -> dict[str, str] | str:

@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from kapi2otel import limits
 from kapi2otel.formats.catalog import ANCHOR
-from kapi2otel.sources.compression import Damaged
+from kapi2otel.framing.large_document import LargeDocument
+from kapi2otel.sources.compression import CHUNK, Damaged
 
 _LISTS = (
     "events",
@@ -34,24 +36,21 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 
 def read_documents(texts: Iterable[str]) -> Iterator[tuple[int, Iterator[Any] | None]]:
     """Yield the line and the records of each document in turn, or None while a pipe is quiet."""
-    line, pieces, size, enough = 1, [], 0, 0
+    texts = iter(texts)
+    line, pieces, size, enough = 1, list[str](), 0, 0
     for text in texts:
         pieces += [text] if text else []
         size += len(text)
-        # Waiting for twice as much before each new attempt keeps a large document linear.
-        if size > min(enough, limits.JSON_DOCUMENT_CHARACTERS) or (not text and len(pieces) > 1):
+        # Waiting for twice as much before each new attempt keeps a document linear.
+        if size > min(enough, limits.WHOLE_DOCUMENT) or (not text and len(pieces) > 1):
             buffer, start = "".join(pieces), 0
             for document, end in _values(buffer, 0):
                 yield line, records_in(document)
                 line, start = line + buffer.count("\n", start, end), end
-            pieces, size = [buffer[start:]], len(buffer) - start
-            enough = 2 * size
-            if size > limits.JSON_DOCUMENT_CHARACTERS:
-                raise Damaged(
-                    f"the JSON document at line {line} is past the limit of "
-                    f"{limits.JSON_DOCUMENT_CHARACTERS // limits.MIB} MiB; "
-                    "write its events one to a line, as `jq -c` does"
-                )
+            rest = buffer[start:]
+            if len(rest) > limits.WHOLE_DOCUMENT:
+                line, rest = yield from _stream(line, chain([rest], texts))
+            pieces, size, enough = [rest], len(rest), 2 * len(rest)
         if not text:
             yield line, None
     buffer, start = "".join(pieces), 0
@@ -62,6 +61,31 @@ def read_documents(texts: Iterable[str]) -> Iterator[tuple[int, Iterator[Any] | 
         yield line, _salvage(buffer[start:])
     if _VALUE.match(buffer, start):
         raise Damaged(f"the JSON document at line {line} is cut short or invalid")
+
+
+def _stream(
+    first_line: int, texts: Iterator[str]
+) -> Generator[tuple[int, Iterator[Any] | None], None, tuple[int, str]]:
+    """Read one large document. Return the line after it, and the text that was read beyond."""
+    document = LargeDocument({*_LISTS, "rows", "values", "data"}, records_in)
+    line = first_line
+    for text in texts:
+        start = 0
+        while start < len(text):
+            # It is fed by the line, since the library does not say where a document ended.
+            end = min(text.find("\n", start) + 1 or len(text), start + CHUNK)
+            records: list[Any] = []
+            try:
+                records += document.feed(text[start:end])
+            except ValueError as error:
+                yield first_line, iter(records)
+                raise Damaged(f"the JSON document at line {first_line} {error}") from None
+            if records:
+                yield first_line, iter(records)
+            line, start = line + (text[end - 1] == "\n"), end
+            if document.is_over:
+                return line, text[end:]
+    raise Damaged(f"the JSON document at line {first_line} is cut short")
 
 
 def _values(text: str, start: int) -> Iterator[tuple[Any, int]]:

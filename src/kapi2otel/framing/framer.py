@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from kapi2otel import limits
-from kapi2otel.formats import audit, gotext, plain, structured, trace
+from kapi2otel.formats import audit, cloud_audit, gotext, plain, structured, trace
 from kapi2otel.formats.catalog import ANCHOR, BY_NAME, START
 from kapi2otel.framing import events, prefixes
 from kapi2otel.framing.assembly import Assembler, Lane
@@ -21,7 +21,12 @@ _SECTION_TITLE = re.compile(
     r"==> (?P<name>.+?)(?: \[\w*\])? <==\s*$"  # tail and minikube
     r"|==== START logs for container (?P<container>\S+) of pod (?P<namespace>\S+)/(?P<pod>\S+) "
 )
-_DECORATION = re.compile(r"==== END logs for |-- (?:Logs|Journal) begins? at |-- Boot |```\w*\s*$")
+_DECORATION = re.compile(
+    r"==== END logs for |-- (?:(?:Logs|Journal) begins? at |Boot |cursor: )"
+    r"|-- (?:Reboot|No entries) --"
+    r"|lines \d+-\d+(?:/\d+)?(?: \(END\))?\s*$|```\w*\s*$"
+)
+_SECTIONS = {"Last Start": "minikube"}
 _MACHINE = "Running on machine: "
 _COREDNS = re.compile(r"\[[A-Z]+\] plugin/")
 _LOGFMT = re.compile(structured.LOGFMT.begins)
@@ -40,6 +45,7 @@ class Framer:
         self._cut: dict[Lane, Stamp] = {}  # the lanes that are in the middle of a line
         self.unlisted = prefixes.UnlistedPrefixes()
         self._bare = self._latest = Lane(source)
+        self.has_sections = False
         self._is_wrapped = False
         self._file = File("", 0)
         self._layout = Layout()
@@ -171,6 +177,9 @@ class Framer:
         *,
         is_envelope: bool = False,
     ) -> bool:
+        if rewritten := cloud_audit.as_event(record):
+            record, line = rewritten[0], None
+            lane = self._lane(lane, tuple(rewritten[1].items()))
         is_audit = audit.is_event(record)
         if not is_audit and (is_envelope or not events.is_log_line(record)):
             # An error's text may hold a line of JSON.
@@ -235,10 +244,11 @@ class Framer:
         if name := facts.pop("name"):
             is_file = "." in name or "/" in name
             source = names.source_of(name, name) if is_file else self._source
-            facts = {} if is_file else {"component": name}
+            facts = {} if is_file else {"component": _SECTIONS.get(name, name)}
         else:
             source = self._source
         self._bare = self._latest = Lane(names.identify(source, facts))
+        self.has_sections = True
         return True
 
     def _lane(self, outer: Lane, labels: Labels) -> Lane:

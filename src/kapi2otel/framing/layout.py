@@ -5,21 +5,22 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 
-from kapi2otel.formats import klog, trace
+from kapi2otel.formats import trace
 from kapi2otel.framing import delimited, documents
+from kapi2otel.framing.collapsed import is_collapsed
 from kapi2otel.framing.framer import Framer
 from kapi2otel.framing.rows import Layout, read_rows
+from kapi2otel.framing.wrapping import wrap_width
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import File, Source
 from kapi2otel.model.units import MS
 from kapi2otel.sources.compression import CHUNK, Damaged
 from kapi2otel.sources.decoding import decode
 
-_KLOG_HEADER = re.compile(rf"(?<![^ ]){klog.HEADER}", re.ASCII)
 _DOCKER_LINE = re.compile(r'\\n", ?"stream"')
 
 
-def head_of(chunks: Iterable[bytes]) -> str:
+def first_text(chunks: Iterable[bytes]) -> str:
     head = ""
     for text in decode(chunks):
         head += text
@@ -35,10 +36,11 @@ def sniff(head: str) -> Layout:
     newline = "\r" if head.count("\r") > 10 * head.count("\n") else "\n"
     if delimiter := delimited.find_delimiter(head.replace(newline, "\n")):
         return Layout(delimiter=delimiter, newline=newline)
-    headers = [len(_KLOG_HEADER.findall(line)) for line in head.split(newline, 200)[:200]]
+    lines = head.split(newline, 2_000)[:2_000]
     return Layout(
         newline=newline,
-        is_collapsed=2 * sum(n for n in headers if n > 1) > sum(headers),
+        is_collapsed=is_collapsed(lines[:200]),
+        wrapped_at=wrap_width(lines),
         is_docker=bool(_DOCKER_LINE.search(head)),
     )
 
@@ -54,7 +56,9 @@ def frame_sample(head: str, layout: Layout) -> tuple[list[Entry], Framer]:
 
 def complete(layout: Layout, dated: list[Entry], framer: Framer) -> Layout:
     """Add what framing the sample showed: its prefixes, and the order of its entries."""
-    layout = layout._replace(prefix_shapes=tuple(framer.unlisted.shapes))
+    layout = layout._replace(
+        prefix_shapes=tuple(framer.unlisted.shapes), has_sections=framer.has_sections
+    )
     by_source: dict[Source, list[Entry]] = {}
     for entry in dated:
         if entry.format is not trace.FRAGMENT and (not entry.format.is_loose or entry.stamp):

@@ -2,19 +2,22 @@
 
 import pickle
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import count, islice, pairwise
 from typing import Any, NamedTuple
 
 from kapi2otel import limits
-from kapi2otel.formats import gotext, klog, trace
+from kapi2otel.formats import gotext, klog
 from kapi2otel.formats.catalog import BY_NAME, WHOLE_ENTRIES
 from kapi2otel.formats.clocks import ISO_TIME
 from kapi2otel.framing import delimited, documents, events
+from kapi2otel.framing.collapsed import restore_breaks
 from kapi2otel.framing.events import BATCH, TOO_LONG, Framed, Row
+from kapi2otel.framing.wrapping import rejoined
 from kapi2otel.model.places import LINE
 from kapi2otel.sources.compression import Damaged
+from kapi2otel.sources.inputs import read_range
+from kapi2otel.sources.scratch import ScratchFile
 
 
 class Layout(NamedTuple):
@@ -24,26 +27,21 @@ class Layout(NamedTuple):
     delimiter: str = ""  # of a table
     newline: str = "\n"
     is_collapsed: bool = False
+    wrapped_at: int = 0  # the column at which a terminal broke the lines
     is_plain: bool = False  # so that several lines may be taken as one row
     prefix_shapes: tuple[str, ...] = ()  # of prefixes that no table explains
     is_docker: bool = False  # so a line that lacks its newline is only part of one
+    has_sections: bool = False  # under titles, as from `tail` or minikube
     newest_first: bool = False
     ties_are_in_order: bool = False  # in a newest-first file, among rows with the same time
+
+    @property
+    def has_lines_in_order(self) -> bool:
+        return not (self.is_collapsed or self.wrapped_at or self.newest_first)
 
 
 _LONGEST_TIE = 100_000
 
-_AFTER_LEVEL = klog.HEADER.removeprefix("[IWEF]")
-# Where an entry begins in a line that has lost its breaks, each with a quick sign of its presence.
-_BEGINNINGS = [
-    (sign, re.compile(pattern, re.ASCII))
-    for sign, pattern in (
-        ("] ", rf'[IWEF](?<!std(?:out|err) [FP] .)(?<!\dZ .)(?<!".)(?<!\\n.){_AFTER_LEVEL}'),
-        ('"ts":', r'\{(?<= .)(?<!std(?:out|err) [FP] .)(?<!\dZ .)"(?:level":"\w+","ts|ts)":'),
-        (" std", rf"(?<= ){ISO_TIME} std(?:out|err) [FP] "),
-    )
-]
-_BLOCK_END = re.compile(rf"s{trace.END_MARK} ")
 # Any line this long is searched for lost breaks, even in a file that began with whole lines.
 _SUSPICIOUS = 8_192
 _TIME = re.compile(rf"{ISO_TIME}|{klog.CLOCK}", re.ASCII)
@@ -58,36 +56,44 @@ def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
         batches = delimited.table_rows(lines, layout.delimiter)
     else:
         batches = _line_rows(texts, layout)
+        if layout.wrapped_at:
+            batches = rejoined(batches, layout.wrapped_at)
     return _reversed(batches, layout.ties_are_in_order) if layout.newest_first else batches
 
 
 def _line_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
-    position, pending, skipping = LINE, "", False
+    position, skipping = LINE, False
+    pending: list[str] = []  # of a line that has not ended
+    size = searched = 0
     for text in texts:
         if not text:
             yield []
             continue
-        whole, newline, pending = (pending + text).rpartition(layout.newline)
+        whole, newline, rest = text.rpartition(layout.newline)
         rows: list[Row] = []
         if newline:
             first, newline, others = whole.partition(layout.newline)
             if not skipping:
-                rows += _parts_of_line(position, first, layout)
+                rows += _parts_of_line(position, "".join([*pending, first]), layout)
             position, skipping = (position // LINE + 1) * LINE, False
+            pending, size, searched = [], 0, 0
             if newline:
                 position = _add_lines(rows, position, others, layout)
-        if len(pending) > _SUSPICIOUS and not skipping:
-            *restored, (position, pending) = _restore_breaks(position, pending)
+        if not skipping:
+            pending.append(rest)
+            size += len(rest)
+        # Waiting for twice as much before each new search keeps a long line linear.
+        if size > min(max(_SUSPICIOUS, 2 * searched), limits.ENTRY_CHARACTERS):
+            *restored, (position, rest) = restore_breaks(position, "".join(pending))
             rows += restored
-            if len(pending) > limits.ENTRY_CHARACTERS:
+            pending, size, searched = [rest], len(rest), len(rest)
+            if size > limits.ENTRY_CHARACTERS:
                 rows.append((position, TOO_LONG))
-                skipping = True
-        if skipping:
-            pending = ""
+                pending, size, skipping = [], 0, True
         if rows:
             yield rows
-    if pending:
-        yield _parts_of_line(position, pending, layout)
+    if size:
+        yield _parts_of_line(position, "".join(pending), layout)
 
 
 def _add_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int:
@@ -114,21 +120,9 @@ def _add_single_lines(rows: list[Row], position: int, text: str, layout: Layout)
 
 def _parts_of_line(position: int, line: str, layout: Layout) -> list[Row]:
     if layout.is_collapsed or position % LINE or len(line) > _SUSPICIOUS:
-        rows = _restore_breaks(position, line)
+        rows = restore_breaks(position, line)
         return [(at, row if len(row) <= limits.ENTRY_CHARACTERS else TOO_LONG) for at, row in rows]
     return [(position, line)]
-
-
-def _restore_breaks(position: int, line: str) -> list[Row]:
-    # A header inside an envelope or an audit event is part of a string, not a new entry.
-    if line.startswith(('{"', 'time="')) and not line.startswith(('{"level":', '{"ts":')):
-        return [(position, line)]
-    cuts = {0, len(line), *(end.end() for end in _BLOCK_END.finditer(line))}
-    for sign, beginning in _BEGINNINGS:
-        if sign in line:
-            cuts.update(found.start() for found in beginning.finditer(line))
-    rows = [(position + start, line[start:end]) for start, end in pairwise(sorted(cuts))]
-    return rows or [(position, line)]
 
 
 def _document_rows(texts: Iterable[str]) -> Iterator[list[Row]]:
@@ -155,19 +149,18 @@ def _document_rows(texts: Iterable[str]) -> Iterator[list[Row]]:
 
 def _reversed(batches: Iterable[list[Row]], ties_are_in_order: bool) -> Iterator[list[Row]]:
     damage = None
-    with tempfile.TemporaryFile() as spool:
-        offsets = []
+    spool, offsets = ScratchFile(), []
+    with spool.file:
         try:
             for rows in filter(None, batches):
-                offsets.append(spool.tell())
-                pickle.dump(rows, spool)
+                offsets.append(spool.size)
+                spool.append(pickle.dumps(rows))
         except Damaged as error:
             damage = error
 
         def backwards() -> Iterator[Row]:
-            for offset in reversed(offsets):
-                spool.seek(offset)
-                yield from reversed(pickle.load(spool))
+            for start, end in reversed(list(pairwise([*offsets, spool.size]))):
+                yield from reversed(pickle.loads(b"".join(read_range(spool.file, start, end))))
 
         ordered = _restore_ties(backwards()) if ties_are_in_order else backwards()
         position = -(LINE**2)

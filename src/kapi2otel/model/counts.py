@@ -22,6 +22,7 @@ class Count(StrEnum):
     INCOMPLETE = auto()
     LOG_RECORDS = auto()
     UNPARSED = auto()
+    MASKED = auto()
     ACCEPTED_SPANS = auto()
     ACCEPTED_LOG_RECORDS = auto()
     REJECTED_SPANS = auto()
@@ -39,6 +40,7 @@ class LeftOut(StrEnum):
     EARLY_AUDIT_EVENT = "audit event of an early stage"
     ALREADY_SENT = "already sent"
     NO_LOG_STORE = "the endpoint takes no logs"
+    COPY = "a copy of an entry in another file"
     TITLE = "title"
     TOO_LONG = "past a limit"
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
-from kapi2otel.model.facts import Block, LoggedRequest
+from kapi2otel.model.facts import Block, LoggedRequest, Timeout
 from kapi2otel.model.places import LINE, File, Origin, Source, line_of
 from kapi2otel.model.records import LogRecord
 from kapi2otel.model.text import Value
@@ -22,6 +22,9 @@ class Clue(NamedTuple):
     wall: int | None = None  # roughly the local time, year included
     utc_offset: int | None = None
     instant: int | None = None
+    # Of a line that has lost its year, or its whole date.
+    time_of_day: int | None = None
+    month_and_day: tuple[int, int] | None = None
 
 
 NO_CLUE = Clue()
@@ -111,6 +114,7 @@ class Facts:
     logs: list[LogRecord] = field(default_factory=list)
     blocks: list[tuple[Block, Entry]] = field(default_factory=list)
     requests: list[tuple[LoggedRequest, Origin]] = field(default_factory=list)
+    timeouts: list[tuple[Timeout, Origin]] = field(default_factory=list)
     times: list[int] = field(default_factory=list)  # of entries in runs that gave no record
     counts: Counts = field(default_factory=Counter)
     notices: list[Notice] = field(default_factory=list)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from kapi2otel.model.routes import is_stream
 from kapi2otel.model.text import Value
 
 
@@ -28,6 +29,7 @@ class Block(NamedTuple):
     total: int
     items: list[Item]
     complete: bool
+    has_offsets: bool = False  # its steps count from its start, as in a legacy block
 
 
 class Teller(Enum):
@@ -42,6 +44,14 @@ class Target(NamedTuple):
     subresource: str = ""
     namespace: str = ""
     name: str = ""
+
+
+class Timeout(NamedTuple):
+    """A line that says that the server gave up on a request."""
+
+    method: str
+    path: str
+    audit_id: str
 
 
 @dataclass(slots=True, kw_only=True)
@@ -61,6 +71,13 @@ class LoggedRequest:
     address: str
     error: str = ""
     user: str = ""
+    timeout: int | None = None  # that the client asked for
+    is_timed: bool = True  # false where an export dropped one of the two times
+    failed_open: tuple[str, ...] = ()  # the webhooks that were skipped
     target: Target | None = None  # only an audit event states it
     attributes: dict[str, Value] = field(default_factory=dict)  # for its span, besides the above
     timings: dict[str, int] = field(default_factory=dict)  # latencies, by their logged names
+
+    @property
+    def is_stream(self) -> bool:
+        return is_stream(self.verb, self.path, self.query, self.status)

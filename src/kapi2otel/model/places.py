@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 APISERVER = "kube-apiserver"
+SERVES_THE_API = (APISERVER, "k3s", "openshift-apiserver")
 
 # A position orders the text of a file: the line number, then the column or event in that line.
 # It is negated in a newest-first file, so that it always rises in reading order.

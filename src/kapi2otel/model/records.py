@@ -86,6 +86,7 @@ class Work(Enum):
     API_REQUEST = auto()
     UNPAIRED_CALL = auto()  # a storage or webhook call whose request is not known
     OWN_WORK = auto()  # of the server, on no one's behalf
+    CLIENT_SIDE = auto()  # of an informer, the scheduler or a kubelet
 
 
 class WebhookCall(NamedTuple):
@@ -123,6 +124,9 @@ class Request:
     # How it went
     status: int | None = None
     error: str | None = None
+    timeout: int | None = None  # that the client asked for
+    timed_out: bool = False
+    failed_open: tuple[str, ...] = ()  # the webhooks that were skipped
     cause: Cause = UNKNOWN
     is_presumed: bool = False
     shares: Mapping[Cause, int] = field(default_factory=dict)
@@ -130,12 +134,18 @@ class Request:
     # What tells of it
     has_block: bool = False
     is_logged_whole: bool = False  # by an access line or an audit event
+    is_timed: bool = True  # false if it had not ended, or an export dropped one of its times
     incomplete_blocks: int = 0
     trace: Trace | None = None
 
     @property
     def duration(self) -> int:
         return self.end - self.start
+
+    @property
+    def is_slow(self) -> bool:
+        """Tell whether it is among the server's slow requests. A stream is meant to last."""
+        return bool(self.trace) and not self.is_stream and self.work is not Work.CLIENT_SIDE
 
     @property
     def cause_basis(self) -> Literal["logged", "presumed"] | None:
@@ -154,5 +164,4 @@ class Records:
     times: list[int] = field(default_factory=list)  # that the batch covers, as logged
 
     def slow_requests(self) -> list[Request]:
-        """Return those that have a trace, less the streams, whose length means nothing."""
-        return [request for request in self.requests if request.trace and not request.is_stream]
+        return [request for request in self.requests if request.is_slow]

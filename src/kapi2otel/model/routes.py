@@ -12,8 +12,22 @@ _RESOURCE_PATH = re.compile(
     re.DOTALL,
 )
 _TUNNELS = frozenset({"exec", "attach", "portforward", "proxy"})
-_FOLLOWS = re.compile(r"(?:^|&)follow=(?:true|1)", re.IGNORECASE)
-_WATCHES = re.compile(r"(?:^|&)watch=(?:true|1)", re.IGNORECASE)
+# The server takes every value but these two for true.
+_FOLLOWS = re.compile(r"(?:^|&)follow(?:$|&|=(?!(?i:0|false)(?:&|$)))")
+_WATCHES = re.compile(r"(?:^|&)watch(?:$|&|=(?!(?i:0|false)(?:&|$)))")
+_PROFILES = "/debug/pprof/"
+_UPGRADED = 101
+
+# The parameters that Kubernetes itself defines, less exec's `command`.
+QUERY_KEYS = (
+    *("timeout", "timeoutSeconds", "limit", "continue", "watch", "allowWatchBookmarks"),
+    *("resourceVersion", "resourceVersionMatch", "sendInitialEvents", "labelSelector"),
+    *("fieldSelector", "fieldManager", "fieldValidation", "force", "dryRun", "pretty"),
+    *("includeObject", "includeUninitialized", "export", "exact", "propagationPolicy"),
+    *("gracePeriodSeconds", "orphanDependents", "container", "follow", "previous", "timestamps"),
+    *("sinceSeconds", "sinceTime", "tailLines", "limitBytes", "stream", "stdin", "stdout"),
+    *("stderr", "tty", "ports", "verbose", "exclude", "hash", "seconds", "metricLabelSelector"),
+)
 
 _HTTP_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE")
 METHODS = {method: method for method in _HTTP_METHODS} | {
@@ -36,6 +50,7 @@ class Route(NamedTuple):
     name: str = ""
 
 
+@lru_cache(maxsize=256)
 def route_of(path: str) -> Route:
     match = _RESOURCE_PATH.fullmatch(path)
     if match is None:
@@ -49,8 +64,11 @@ def route_of(path: str) -> Route:
     return Route(template, resource, subresource, namespace, name)
 
 
-def is_stream(verb: str, route: Route, query: str | None) -> bool:
+def is_stream(verb: str, path: str, query: str | None, status: int | None = None) -> bool:
     """Tell whether a request lasts as long as its client likes. A block shows no query."""
+    if status == _UPGRADED or path.startswith(_PROFILES):
+        return True
+    route = route_of(path)
     if route.subresource == "log":
         return query is None or bool(_FOLLOWS.search(query))
     if verb in ("WATCH", "CONNECT") or route.subresource in _TUNNELS:
@@ -78,3 +96,8 @@ def client_of(agent: str) -> str:
     _, is_controller, account = agent.rpartition("/system:serviceaccount:")
     program = agent.partition(" ")[0] or "unknown"
     return f"{program} ({account.rpartition(':')[2]})" if is_controller else program
+
+
+def query_value(query: str, key: str) -> str | None:
+    _, found, rest = f"&{query}".partition(f"&{key}=")
+    return rest.partition("&")[0] if found else None

@@ -7,6 +7,7 @@ from kapi2otel import limits
 
 Value = str | int | float | bool
 
+MASK = "[masked]"
 CUT_MARK = "…[cut]"
 # No character takes more than four bytes, so shorter text needs no look.
 SURELY_SHORT = limits.VALUE_BYTES // 4

@@ -9,6 +9,7 @@ from kapi2otel.model.entries import Wants
 from kapi2otel.model.records import Records
 from kapi2otel.stages.chain import Stage
 from kapi2otel.stages.divide import divide
+from kapi2otel.stages.mask import mask
 from kapi2otel.stages.select import Select
 from kapi2otel.stages.shift import Shift
 
@@ -25,7 +26,7 @@ class Options:
     shift: Shift | None = None
 
     def stages(self) -> list[Stage]:
-        chain: list[Stage | None] = [self.select, self.shift, divide]
+        chain: list[Stage | None] = [self.select, mask, self.shift, divide]
         return [stage for stage in chain if stage]
 
 

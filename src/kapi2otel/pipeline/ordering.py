@@ -2,14 +2,13 @@
 
 import heapq
 import pickle
-import sqlite3
 from collections.abc import Iterator
 from itertools import count
 from typing import Protocol
 
-from kapi2otel.errors import Error
 from kapi2otel.pipeline.merge import Turn
 from kapi2otel.rebuild.parts import Part
+from kapi2otel.sources.scratch import scratch_database, using_scratch
 
 _AT_A_TIME = 300
 
@@ -55,20 +54,20 @@ class Sorted:
     """
 
     def __init__(self) -> None:
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.execute("CREATE TABLE parts (time INTEGER, part BLOB)")
-        self._database.execute("CREATE INDEX by_time ON parts (time)")
+        self._database = scratch_database(
+            "CREATE TABLE parts (time INTEGER, part BLOB)", "CREATE INDEX by_time ON parts (time)"
+        )
 
     def add(self, parts: list[Part], turn: Turn) -> tuple[list[Part], int]:
         rows = [(part.origin.logged_at, pickle.dumps(part)) for part in parts]
-        try:
+        with using_scratch():
             self._database.executemany("INSERT INTO parts VALUES (?, ?)", rows)
-        except sqlite3.OperationalError as error:
-            raise Error(f"cannot write a temporary file: {error}. TMPDIR says where.") from None
         return [], 0
 
     def rest(self) -> Iterator[list[Part]]:
-        cursor = self._database.execute("SELECT part FROM parts ORDER BY time, rowid")
+        with using_scratch():
+            self._database.commit()
+            cursor = self._database.execute("SELECT part FROM parts ORDER BY time, rowid")
         while rows := cursor.fetchmany(_AT_A_TIME):
             yield [pickle.loads(row[0]) for row in rows]
         self._database.close()

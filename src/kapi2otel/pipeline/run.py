@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
 
+from kapi2otel import limits
 from kapi2otel.model.counts import Count, Notice, Trouble
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.places import Source
@@ -17,20 +18,23 @@ from kapi2otel.model.units import NEVER, SECOND, utc
 from kapi2otel.pipeline.merge import Merger, Turn
 from kapi2otel.pipeline.options import Options, Plan, Product, View
 from kapi2otel.pipeline.ordering import Merged, Ordering, Sorted
+from kapi2otel.pipeline.samples import has_audit_events, heads_of
 from kapi2otel.pipeline.steps import Result, build_requests, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
-from kapi2otel.pipeline.survey import Findings, examine, has_audit_events
+from kapi2otel.pipeline.survey import Findings, examine
 from kapi2otel.pipeline.workers import Workers, choose_jobs
 from kapi2otel.rebuild.joins import Joiner
 from kapi2otel.rebuild.parts import Joined
 from kapi2otel.sources.bookmarks import Bookmarks, Mark
 from kapi2otel.sources.compression import is_compressed
+from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.discovery import Finder, RotatedSet, Watcher
 from kapi2otel.sources.inputs import POLL_SECONDS, Input
 from kapi2otel.sources.stop import Stop
 
 _USUAL_COMPRESSION = 8
+_BUILT_AT_ONCE = 500
 
 
 @dataclass
@@ -53,7 +57,8 @@ def find_inputs(
 ) -> Inputs:
     finder = Finder(summary.notify)
     sets = finder.find(arguments, rereadable=rereadable)
-    summary.counts[Count.FILES_PASSED_OVER] += finder.passed_over
+    summary.passed_over = finder.passed_over
+    summary.counts[Count.FILES_PASSED_OVER] += len(finder.passed_over)
     return Inputs(sets, examine(sets, options))
 
 
@@ -101,7 +106,9 @@ class Run(Generic[Product]):
             counts=summary.counts,
             stop=stop or Stop(),
             bookmarks=self._bookmarks,
-            follow=follow,
+            folders=inputs.watcher.folders if inputs.watcher else None,
+            copies=Copies(heads_of(inputs.sets), summary.counts),
+            chunk_size=limits.TEXT_IN_HAND // min(max(len(inputs.sets), 8), limits.OPEN_INPUTS),
             prompt=prompt,
             resumable=marks is not None,
         )
@@ -162,7 +169,10 @@ class Run(Generic[Product]):
                 if isinstance(self._ordering, Sorted) and self._context.stop.is_requested():
                     return
             joiner.flush()
-        yield Output([], NEVER), self._finished()
+        finished = self._finished()
+        for start in range(0, len(finished), _BUILT_AT_ONCE):
+            yield Output([], 0), finished[start : start + _BUILT_AT_ONCE]
+        yield Output([], NEVER), []
 
     def _finished(self) -> list[Joined]:
         finished = self._joiner.take_finished()
@@ -183,7 +193,11 @@ class Run(Generic[Product]):
         return self._plan.options.jobs or choose_jobs(sum(map(_likely_size, self._files)))
 
     def _streams(self, sets: list[RotatedSet], findings: list[Findings]) -> list[Stream]:
-        for found in findings:
+        for rotated, found in zip(sets, findings, strict=True):
+            if found.lacks_dates:
+                day = f"{utc(found.begins_at):%Y-%m-%d}"
+                text = f"{rotated.name}: its lines state no date, so {day} is assumed."
+                self._summary.notify(Notice(Trouble.NOTE, text))
             self._summary.zone_was_assumed |= not found.zone_is_known
             if not found.year_is_known and found.begins_at:
                 self._summary.assumed_years.add(utc(found.begins_at).year)

@@ -1,6 +1,7 @@
 """The two steps that a worker can do alone: before the join, and after it."""
 
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Generic
 
 from kapi2otel.dating.calendar import start_of
@@ -12,7 +13,15 @@ from kapi2otel.pipeline.options import Plan, Product
 from kapi2otel.pipeline.summary import Tally, tally_of
 from kapi2otel.rebuild.describe import describe
 from kapi2otel.rebuild.links import link
-from kapi2otel.rebuild.parts import Joined, Part, Role, block_part, may_have_a_trace, request_part
+from kapi2otel.rebuild.parts import (
+    Joined,
+    Part,
+    Role,
+    block_part,
+    may_have_a_trace,
+    request_part,
+    timeout_part,
+)
 from kapi2otel.stages.chain import run_stages
 
 
@@ -53,6 +62,7 @@ def _parts_of(facts: Facts, plan: Plan[Product]) -> list[Part]:
             parts.append(request_part(request, origin))
         elif request.told_by is Teller.AUDIT_EVENT:
             facts.counts[LeftOut.FAST_AUDIT_EVENT] += 1
+    parts += starmap(timeout_part, facts.timeouts)
     # An export may put entries with one stamp in any order.
     parts.sort(key=lambda part: (part.origin.logged_at, part.origin.position))
     return parts

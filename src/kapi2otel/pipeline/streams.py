@@ -12,11 +12,14 @@ from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Troub
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import File, line_of
 from kapi2otel.pipeline.options import Options
-from kapi2otel.pipeline.survey import Findings, layout_of
+from kapi2otel.pipeline.samples import layout_of
+from kapi2otel.pipeline.survey import Findings
 from kapi2otel.sources.bookmarks import BEGINNING, Bookmarks, Place, Progress
 from kapi2otel.sources.compression import Damaged
+from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.decoding import decode, until_damage
 from kapi2otel.sources.discovery import RotatedSet
+from kapi2otel.sources.folders import Folders
 from kapi2otel.sources.follow import follow_set
 from kapi2otel.sources.inputs import POLL_SECONDS, Input
 from kapi2otel.sources.stop import Stop
@@ -36,7 +39,9 @@ class Context:
     counts: Counts
     stop: Stop
     bookmarks: Bookmarks | None
-    follow: bool
+    folders: Folders | None  # if the files are followed
+    copies: Copies
+    chunk_size: int
     prompt: bool  # do not wait for the next line of a quiet input to learn that an entry is over
     resumable: bool
 
@@ -52,7 +57,7 @@ class Stream:
         self.time = findings.begins_at
         self.was_cut_short = False
         self._context = context
-        self._framer = Framer(rotated.source, context.notify)
+        self._framer = Framer(findings.source, context.notify)
         options = context.options
         self._calendar = Calendar(findings.opening, options.year, options.timezone)
         self._versions = Versions()
@@ -104,9 +109,13 @@ class Stream:
 
     def _files(self) -> Iterator[Input | None]:
         bookmarks = self._context.bookmarks
-        if self._context.follow and bookmarks:
+        if self._context.folders and bookmarks:
             yield from follow_set(
-                self.name, bookmarks.covers, _is_appended_to, self._context.notify
+                self.name,
+                self._context.folders,
+                bookmarks.covers,
+                _is_appended_to,
+                self._context.notify,
             )
             return
         skipping = bookmarks is not None
@@ -122,13 +131,17 @@ class Stream:
         self._context.counts[Count.FILES] += 1
         layout = layout_of(found)
         self._framer.start_file(found.file, layout)
-        chunks = self._until_stopped(found.read(), is_live=found.live is not None)
+        if layout.wrapped_at:
+            text = f"{found.name} was wrapped at column {layout.wrapped_at}, and is joined again."
+            self._context.notify(Notice(Trouble.NOTE, text))
+        chunks = found.read(self._context.chunk_size)
+        chunks = self._until_stopped(chunks, is_live=found.live is not None)
         if progress:
             chunks = progress.watch(chunks)
             if progress.earlier:
                 self._resumed[found.file] = (progress.earlier.context, progress.earlier.sent)
         # A saved position could fall inside a run.
-        if not (layout.is_collapsed or layout.newest_first or found.file in self._resumed):
+        if layout.has_lines_in_order and found.file not in self._resumed:
             layout = layout._replace(is_plain=layout.newline == "\n")
         damage: list[Damaged] = []
         try:
@@ -211,8 +224,9 @@ class Stream:
         if not entries:
             return entries
         self._calendar.date(entries)
-        self._versions.add_to(entries)
         self.time = entries[-1].time
+        entries = self._context.copies.without_copies(entries, self._framer.assembler.waiting)
+        self._versions.add_to(entries)
         return self._without_sent(entries) if self._resumed else entries
 
     def _without_sent(self, entries: list[Entry]) -> list[Entry]:

@@ -43,7 +43,7 @@ def tally_of(records: Records, notices: list[Notice]) -> Tally:
         if trace := request.trace:
             traces.append(trace)
             counts[Count.INCOMPLETE] += request.incomplete_blocks
-            if not request.is_stream:
+            if request.is_slow:
                 slow.append(SlowTrace(request.duration, trace.trace_id, trace.root.name))
     kinds = Counter(span.attributes["kapi2otel.kind"] for trace in traces for span in trace.spans)
     counts.update({count: kinds[kind] for kind, count in _SPAN_COUNTS.items()})
@@ -64,6 +64,7 @@ class Summary:
     last: int | None = None
     assumed_years: set[int] = field(default_factory=set)
     zone_was_assumed: bool = False
+    passed_over: list[str] = field(default_factory=list)  # the files
     slowest: list[SlowTrace] = field(default_factory=list)
     services: Counter[str] = field(default_factory=Counter)  # traces by service
 
@@ -110,6 +111,8 @@ class Summary:
             "exit_code": exit_code,
             "read": {name: counts[name] for name in read},
             "built": {name: counts[name] for name in (*built, Count.LOG_RECORDS, Count.UNPARSED)},
+            "masked": counts[Count.MASKED],
+            "passed_over": self.passed_over,
             "filtered": self.left_out(),
             "accepted": {
                 "spans": counts[Count.ACCEPTED_SPANS],

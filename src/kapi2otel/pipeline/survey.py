@@ -1,93 +1,83 @@
-"""Looking at an input before it is read: its layout, its order, its year and its zone."""
+"""What must be known of each log before it is read: its year, its zone and who wrote it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import PurePath
 
 from kapi2otel.dating import clues
 from kapi2otel.dating.calendar import Calendar, Opening
-from kapi2otel.errors import BlockError
-from kapi2otel.formats import audit, catalog, clocks, gotext, klog, structured
-from kapi2otel.formats.block_repair import read_block
-from kapi2otel.formats.plain import FILE_HEADER
-from kapi2otel.framing import layout as layouts
-from kapi2otel.framing.framer import Framer
-from kapi2otel.framing.rows import Layout, read_rows
+from kapi2otel.formats import audit, clocks, klog, plain, structured
+from kapi2otel.formats.components import component_in
 from kapi2otel.model.entries import Entry
-from kapi2otel.model.places import Source
-from kapi2otel.model.units import DAY, MS, SECOND
+from kapi2otel.model.places import SERVES_THE_API, Source
+from kapi2otel.model.units import DAY, SECOND
+from kapi2otel.pipeline.audit_match import match_audit_logs
 from kapi2otel.pipeline.options import Options
-from kapi2otel.sources.compression import Damaged
-from kapi2otel.sources.decoding import decode
+from kapi2otel.pipeline.samples import layout_of, sampled
 from kapi2otel.sources.discovery import RotatedSet
-from kapi2otel.sources.inputs import Input
 
-# Framing is slow and searching is quick, so only text with one of these is framed for opening.
 _ZONE_MARKS = ('"ts', "(started", 'time="')
-_YEAR_MARKS = (*_ZONE_MARKS, "total time", FILE_HEADER, "stageTimestamp")
-_AUDIT_MARK = b"stageTimestamp"
-_OVERLAP = 4096  # enough to complete a line that is cut between chunks
-_MOST_SAMPLES = 20_000
+_YEAR_MARKS = (*_ZONE_MARKS, "total time", plain.FILE_HEADER, "stageTimestamp")
 
 
-class Findings(NamedTuple):
+@dataclass(kw_only=True)
+class Findings:
+    source: Source  # of the set, before any envelope adds to it
+    writers: set[Source]  # the apiservers among its first entries
     opening: Opening
     begins_at: int
     year_is_known: bool
     zone_is_known: bool
+    lacks_dates: bool
     is_audit: bool
-
-
-def layout_of(found: Input) -> Layout:
-    head = layouts.head_of(found.peek())
-    layout = layouts.sniff(head)
-    entries, framer = layouts.frame_sample(head, layout)
-    # Any year and zone will do to compare times, as long as they hold throughout.
-    opening = Opening(int(found.modified) * SECOND, 0, clues.stamps_are_live(entries))
-    found_clues = (clues.find_clue(e, stamps_are_live=opening.stamps_are_live) for e in entries)
-    near = next((clue.wall for clue in found_clues if clue.wall), opening.not_after)
-    Calendar(opening._replace(not_after=near), None, None).date(entries)
-    return layouts.complete(layout, entries, framer)
-
-
-def has_audit_events(found: Input) -> bool:
-    """A file that mixes them with other lines has them from its start, or else at its end.
-
-    Only where the end cannot be reached at once, or an export has put its streams one after
-    another, is all of the file searched.
-    """
-    chunks = found.peek()
-    head = next(chunks, b"")
-    if _AUDIT_MARK in head:
-        return True
-    is_bare = catalog.START.match(head[:300].decode(errors="replace"))
-    if is_bare and (tail := found.tail()) is not None:
-        return _AUDIT_MARK in tail
-    return any(_AUDIT_MARK in chunk for chunk in chunks)
 
 
 def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
     findings = [_examine(rotated, options) for rotated in sets]
-    audits = [rotated for rotated, found in zip(sets, findings, strict=True) if found.is_audit]
     known = [found for found in findings if found.year_is_known and found.begins_at]
+    witness = max(known, key=lambda other: other.is_audit, default=None)
     for index, found in enumerate(findings):
-        if known and not found.year_is_known:  # logs that are given together are of one time
-            witness = max(known, key=lambda other: other.is_audit)
-            found = _examine(sets[index], options, not_after=witness.begins_at + 182 * DAY)
-            found = findings[index] = found._replace(year_is_known=witness.is_audit)
-        if audits and not found.zone_is_known:
-            if (offset := _zone_from_audit(sets[index], audits)) is not None:
-                findings[index] = found._replace(
-                    opening=found.opening._replace(utc_offset=offset),
-                    begins_at=found.begins_at - offset,
-                    zone_is_known=True,
-                )
+        if witness and not found.year_is_known:  # logs that are given together are of one time
+            findings[index] = _examine(sets[index], options, beside=witness.begins_at)
+            findings[index].year_is_known = witness.is_audit
+    if any(found.is_audit for found in findings):
+        _relate_audit_logs(list(zip(sets, findings, strict=True)))
     return findings
 
 
-def _examine(rotated: RotatedSet, options: Options, not_after: int | None = None) -> Findings:
+def _relate_audit_logs(logs: list[tuple[RotatedSet, Findings]]) -> None:
+    """An audit log gives an apiserver's log its zone, and takes its instance from it."""
+    audits = {index: rotated for index, (rotated, found) in enumerate(logs) if found.is_audit}
+    servers = [(rotated, found) for rotated, found in logs if found.writers]
+    owners: dict[int, set[Source]] = {index: set() for index in audits}
+    for rotated, found in servers:
+        # Where there is no choice of owner, ids are sought only for the zone.
+        is_alone = len(servers) == len(audits) == len(found.writers) == 1
+        is_settled = is_alone and all(_folder(rotated) == _folder(each) for each in audits.values())
+        if found.zone_is_known and is_settled:
+            continue
+        for index, match in match_audit_logs(rotated._replace(source=found.source), audits).items():
+            owners[index] |= match.writers
+            if not found.zone_is_known and match.utc_offset is not None:
+                found.opening = found.opening._replace(utc_offset=match.utc_offset)
+                found.begins_at -= match.utc_offset
+                found.zone_is_known = True
+    taken = set[Source]().union(*owners.values())
+    for index, rotated in audits.items():
+        beside = [found for other, found in servers if _folder(other) == _folder(rotated)]
+        neighbours = {writer for found in beside for writer in found.writers}
+        candidates = owners[index] or (neighbours if len(neighbours) == 1 else set()) - taken
+        found = logs[index][1]
+        if len(candidates) == 1 and not (found.source.pod or found.source.node):
+            (found.source,) = candidates
+
+
+def _folder(rotated: RotatedSet) -> PurePath:
+    return PurePath(rotated.name).parent
+
+
+def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -> Findings:
     marks = list(_YEAR_MARKS)
-    batches = _sampled(rotated.inputs, marks)
+    batches = sampled(rotated.inputs, rotated.source, lambda text: any(m in text for m in marks))
     head = next(batches, [])
     live = clues.stamps_are_live(head)
     is_audit = 2 * sum(entry.format is audit.AUDIT for entry in head) > len(head)
@@ -111,74 +101,54 @@ def _examine(rotated: RotatedSet, options: Options, not_after: int | None = None
 
     stamp = next(filter(None, (clocks.timestamp(entry.stamp) for entry in head)), None)
     modified = int(min(found.modified for found in rotated.inputs)) * SECOND
-    opening = Opening(wall or (stamp.wall if stamp else not_after or modified), offset or 0, live)
+    latest = beside + 182 * DAY if beside else modified
+    not_after = wall or (stamp.wall if stamp else latest)
+    opening = Opening(not_after, offset or 0, live, beside, _own_zones(rotated))
     Calendar(opening, options.year, options.timezone).date(head)
     has_wall_clocks = any(entry.format.has_klog_header or "Trace" in entry.text for entry in head)
+    source = _identified(rotated.source, head)
+    writers = {
+        source if entry.source == rotated.source else entry.source
+        for entry in head
+        if not is_audit and not entry.format.is_loose
+    }
     return Findings(
-        opening,
+        source=source,
+        writers={writer for writer in writers if writer.service in SERVES_THE_API},
+        opening=opening,
         begins_at=head[0].time if head else 0,
         year_is_known=bool(wall or options.year),
         zone_is_known=offset is not None
         or not needs_zone
         or (has_instants and not has_wall_clocks),
+        lacks_dates=bool(head) and not wall and not any(map(_states_a_date, head)),
         is_audit=is_audit,
     )
 
 
-def _sampled(inputs: Iterable[Input], marks: list[str]) -> Iterator[list[Entry]]:
-    """Yield the entries at the start of each file, and later ones that are near a mark."""
-    for found in inputs:
-        layout = layout_of(found)
-        with suppress(Damaged):
-            texts = decode(found.peek())
-            if not (layout.is_document or layout.delimiter or layout.newest_first):
-                texts = _near_marks(texts, marks)
-            for rows in read_rows(texts, layout):
-                framer = Framer(Source(), lambda notice: None)
-                framer.start_file(found.file, layout)
-                framer.feed(rows)
-                if entries := framer.flush():
-                    yield entries
+def _states_a_date(entry: Entry) -> bool:
+    has_date = entry.format.has_klog_header or entry.format.clock(entry.text).month_and_day
+    return bool(has_date or entry.stamp)
 
 
-def _near_marks(texts: Iterable[str], marks: list[str]) -> Iterator[str]:
-    before, was_given = None, True
-    for text in texts:
-        seam = (before or "")[-20:] + text[:20]
-        if before is None or any(mark in text or mark in seam for mark in marks):
-            yield text if was_given else f"\n{before}{text}"
-            was_given = True
-        else:
-            if was_given:
-                yield text[:_OVERLAP]
-            was_given = False
-        before = text[-_OVERLAP:]
+def _identified(source: Source, head: list[Entry]) -> Source:
+    """Name the component of a log whose path and envelopes do not."""
+    unnamed = [entry for entry in head if not entry.source.component]
+    if source.component or not unnamed:
+        return source
+    return source._replace(
+        component=component_in("\n".join(entry.text[:1000] for entry in unnamed))
+    )
 
 
-def _zone_from_audit(rotated: RotatedSet, audits: list[RotatedSet]) -> int | None:
-    """Find one request in both logs, and compare the clocks."""
-    starts: dict[str, list[tuple[int, int]]] = {}
-    for entries in _sampled(rotated.inputs, ["total time"]):
-        blocks = [entry for entry in entries if entry.format.is_block]
-        for entry in blocks[: 5 if starts else 100]:
-            with suppress(BlockError):
-                block, _ = read_block(entry.text[entry.text.index("Trace") :])
-                key = block.fields.get("audit-id") or block.fields.get("url")
-                if key and len(starts.setdefault(key, [])) < 20:
-                    starts[key].append((block.wall_start, block.total))
-        if len(starts) > _MOST_SAMPLES:
-            break
-    inputs = [found for audit in audits for found in audit.inputs] if starts else []
-    for entries in _sampled(inputs, ["auditID"]):
+def _own_zones(rotated: RotatedSet) -> tuple[tuple[str, int], ...]:
+    """Find the sections, such as the host's in `minikube logs`, that have a clock of their own."""
+    zones: dict[str, int] = {}
+    in_sections = [found for found in rotated.inputs[:1] if layout_of(found).has_sections]
+    for entries in sampled(
+        in_sections, rotated.source, lambda text: "==> " in text or " m=+" in text
+    ):
         for entry in entries:
-            event = gotext.json_value(entry.text) if entry.format is audit.AUDIT else None
-            if not isinstance(event, dict) or not (request := audit.read_event(event)):
-                continue
-            for start, _ in starts.get(request.audit_id, ()):
-                if (offset := clues.zone_between(start, request.start)) is not None:
-                    return offset
-            for start, total in starts.get(request.path, ()):  # with no id, both ends must agree
-                offset = clues.zone_between(start, request.start, 10 * MS)
-                if offset is not None and abs(start + total - offset - request.end) < 10 * MS:
-                    return offset
-    return None
+            if (offset := clues.quoted_zone(entry)) is not None:
+                zones.setdefault(entry.source.component, offset)
+    return tuple(zones.items())

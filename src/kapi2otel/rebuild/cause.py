@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
+from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.records import CAUSES, UNKNOWN, Cause, Stretch
 from kapi2otel.model.text import Value
 from kapi2otel.rebuild.timing import Node
@@ -175,3 +176,18 @@ def blame_request(
     if unexplained:
         shares[UNKNOWN] = unexplained
     return Blame(shares, presumed, stretches)
+
+
+def presume_refusal(blame: Blame, requests: list[LoggedRequest]) -> None:
+    """A request that never reached its handler spent its time in the filter that refused it."""
+    cause: Cause
+    if any(request.status == 401 for request in requests):
+        cause = "auth"
+    # A 429 with a message comes from a handler.
+    elif all(request.status == 429 and not request.error for request in requests):
+        cause = "queue"
+    else:
+        return
+    if unexplained := blame.shares.pop(UNKNOWN, 0):
+        blame.shares[cause] = blame.shares.get(cause, 0) + unexplained
+        blame.presumed[cause] = unexplained

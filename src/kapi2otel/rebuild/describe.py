@@ -7,11 +7,16 @@ from kapi2otel.model.places import line_of
 from kapi2otel.model.records import Request, Trace, WebhookCall, Work
 from kapi2otel.model.routes import api_verb, client_of, is_stream, route_of
 from kapi2otel.model.text import clip
+from kapi2otel.rebuild import vocabulary
 from kapi2otel.rebuild.parts import Joined, Role
 from kapi2otel.rebuild.spans import build_tree
 from kapi2otel.rebuild.timing import Node
 
-_CLIENTS = {Work.UNPAIRED_CALL: "(unpaired call)", Work.OWN_WORK: "(the server itself)"}
+_CLIENTS = {
+    Work.UNPAIRED_CALL: "(unpaired call)",
+    Work.OWN_WORK: "(the server itself)",
+    Work.CLIENT_SIDE: "(client-side)",
+}
 
 
 def describe(joined: Joined, salt: str) -> Request:
@@ -29,6 +34,7 @@ def describe(joined: Joined, salt: str) -> Request:
         line=line,
         trace_id=tree.trace_id,
         error=root.error or handler.error,
+        timed_out=tree.timed_out,
         cause=tree.blame.cause,
         shares=tree.blame.shares,
         trace=Trace(tree.trace_id, tree.spans, origin.source, file, line, tree.blame.stretches),
@@ -55,11 +61,13 @@ def _add_block(request: Request, joined: Joined, root: Node) -> None:
         is_own_work = bool(fields.get("key")) and not request.audit_id
         is_call = root.meaning.role and not is_own_work
         request.work = Work.UNPAIRED_CALL if is_call else Work.OWN_WORK
+        if root.name.startswith(vocabulary.CLIENT_SIDE):
+            request.work, request.name = Work.CLIENT_SIDE, clip(fields.get("name", ""))
         return
     route, verb = route_of(request.path), fields.get("verb") or root.name.upper()
     request.agent, request.address = clip(fields.get("user-agent", "")), fields.get("client", "")
     request.verb = api_verb(verb, route, "")
-    request.is_stream = root.name != "WatchList" and is_stream(verb, route, None)
+    request.is_stream = root.name != "WatchList" and is_stream(verb, request.path, None)
     request.resource = fields.get("resource") or route.resource
     request.subresource = fields.get("subresource") or route.subresource
     request.namespace = fields.get("namespace") or route.namespace
@@ -71,10 +79,12 @@ def _add_logged(request: Request, logged: LoggedRequest) -> None:
     route = route_of(logged.path)
     if not request.is_logged_whole:
         request.path, request.query = clip(logged.path), clip(logged.query)
-        request.is_stream = is_stream(logged.verb, route, logged.query)
+        request.is_stream = logged.is_stream
     request.is_logged_whole = True
     request.audit_id = logged.audit_id or request.audit_id
-    request.user = logged.user
+    request.user, request.timeout = logged.user, logged.timeout
+    request.failed_open = logged.failed_open
+    request.is_timed = logged.is_timed or request.has_block
     request.agent = clip(logged.agent) or request.agent
     request.status = request.status or logged.status
     if logged.told_by is Teller.AUDIT_EVENT:
@@ -86,7 +96,7 @@ def _add_logged(request: Request, logged: LoggedRequest) -> None:
     request.resource, request.subresource = target.resource, target.subresource
     request.namespace, request.name = target.namespace, target.name or request.name
     if request.error is None and (request.status or 0) >= 400:
-        request.error = f"HTTP {request.status}"
+        request.error = clip(logged.error) or f"HTTP {request.status}"
 
 
 def _webhook_calls(node: Node) -> Iterator[WebhookCall]:

@@ -15,6 +15,7 @@ from kapi2otel.model.places import Source
 from kapi2otel.model.units import SECOND
 from kapi2otel.rebuild import pairing
 from kapi2otel.rebuild.parts import Joined, Part, Role
+from kapi2otel.rebuild.timeout_lines import TimeoutLines
 from kapi2otel.rebuild.timing import SLACK
 
 # An access line or audit event follows its block at once.
@@ -43,6 +44,7 @@ class Joiner:
         self._index: dict[object, dict[_Waiting, None]] = {}
         self._agenda: list[tuple[int, int, _Waiting]] = []
         self._order = count()
+        self._timeouts = TimeoutLines()
         self._finished: list[Joined] = []
 
     def pending(self) -> Iterator[Joined]:
@@ -63,6 +65,8 @@ class Joiner:
             self._add_handler(part)
         elif part.role is Role.INNER:
             self._add_inner(part)
+        elif part.role is Role.TIMEOUT:
+            self._add_timeout(part)
         elif part.role is Role.ALONE:
             self._hold(_Waiting(part), SHORT_WAIT)  # only to keep its place among the others
         else:
@@ -77,7 +81,7 @@ class Joiner:
             due, _, waiting = heapq.heappop(self._agenda)
             if waiting.due == due and waiting in self._waiting:
                 self._on_due(waiting)
-        if len(self._agenda) > 4 * limits.PENDING_JOINS:  # the log's clock has stopped
+        if len(self._agenda) > 2 * len(self._waiting) + 1_000:  # the log's clock has stopped
             self._agenda = sorted(item for item in self._agenda if item[2] in self._waiting)
 
     def flush(self) -> None:
@@ -160,8 +164,16 @@ class Joiner:
             waiting.requests = sorted([*waiting.requests, request], key=lambda part: part.role)
         else:
             self._hold(
-                _Waiting(requests=[request]), LONG_WAIT if request.failed else SHORT_WAIT, *keys
+                _Waiting(requests=[request]),
+                LONG_WAIT if request.failed or self._timeouts.names(request) else SHORT_WAIT,
+                *keys,
             )
+
+    def _add_timeout(self, line: Part) -> None:
+        self._timeouts.add(line)
+        for waiting in self._find(line.audit_id):
+            if waiting.main is None:  # its handler is still running
+                self._hold(waiting, LONG_WAIT)
 
     def _on_due(self, waiting: _Waiting) -> None:
         if waiting.main is None or waiting.main.role is not Role.INNER or waiting.main.audit_id:
@@ -231,7 +243,9 @@ class Joiner:
             self._index.setdefault(key, {})[waiting] = None
 
     def _finish(self, waiting: _Waiting) -> None:
-        self._finished.append(Joined(waiting.main, waiting.inner, waiting.requests))
+        joined = Joined(waiting.main, waiting.inner, waiting.requests)
+        joined.timed_out = self._timeouts.take(joined)
+        self._finished.append(joined)
         self._forget(waiting)
 
     def _forget(self, waiting: _Waiting) -> None:

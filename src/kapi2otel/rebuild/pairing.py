@@ -4,7 +4,7 @@ from kapi2otel.model.routes import METHODS, route_of
 from kapi2otel.model.units import MS
 from kapi2otel.rebuild.parts import Part, Role
 from kapi2otel.rebuild.timing import SLACK
-from kapi2otel.rebuild.vocabulary import GUARANTEED_UPDATE, TRACES
+from kapi2otel.rebuild.vocabulary import CONVERSION_WEBHOOK, GUARANTEED_UPDATE, TRACES
 
 # The handler's own work on either side of its storage call, on a busy server.
 _TIGHT = 25 * MS
@@ -32,6 +32,9 @@ def could_be_inside(inner: Part, handler: Part) -> bool:
     if role == "response":
         return inner.subject == handler.subject
     route = route_of(handler.subject)
+    if inner.name == CONVERSION_WEBHOOK:  # its subject is a definition's name
+        resource, _, api_group = inner.subject.partition(".")
+        return resource == route.resource and handler.subject.startswith(f"/apis/{api_group}/")
     if role == "webhook":
         same_resource = inner.subject.endswith(f"Resource={route.resource}")
         return same_resource and handler.name in _WEBHOOK_CALLERS.get(inner.detail, ())
@@ -74,7 +77,9 @@ def same_request(one: Part, other: Part) -> bool:
         return abs(one.start - other.start) <= _REQUEST_SLACK
     if not one.start - _REQUEST_SLACK <= other.start <= one.end:
         return False
-    return one.failed or other.end <= one.end + _REQUEST_SLACK
+    # A handler outlives a response that was aborted, whatever its status.
+    is_named = bool(one.audit_id and other.audit_id)
+    return one.failed or is_named or other.end <= one.end + _REQUEST_SLACK
 
 
 def _look_alike(one: Part, other: Part) -> bool:

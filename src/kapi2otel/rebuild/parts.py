@@ -4,11 +4,14 @@ import pickle
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
-from kapi2otel.model.facts import Block, LoggedRequest, Teller
+from kapi2otel.model.facts import Block, LoggedRequest, Teller, Timeout
 from kapi2otel.model.places import Origin
-from kapi2otel.model.routes import METHODS, is_stream, route_of
+from kapi2otel.model.routes import METHODS
 from kapi2otel.model.units import SLOW
 from kapi2otel.rebuild import vocabulary
+from kapi2otel.rebuild.deadlines import ran_out_of_time
+
+_SUBJECTS = ("url", "key", "type", "resource", "custom-resource-definition")
 
 
 class Role(IntEnum):
@@ -17,6 +20,7 @@ class Role(IntEnum):
     ALONE = auto()  # any other block
     ACCESS = auto()
     AUDIT = auto()
+    TIMEOUT = auto()  # a line that says so; it marks a request, and is no part of its trace
 
 
 @dataclass(slots=True, eq=False)
@@ -66,6 +70,7 @@ class Joined:
     main: Part | None = None
     inner: list[Part] = field(default_factory=list)
     requests: list[Part] = field(default_factory=list)  # an access line comes first
+    timed_out: bool = False  # as a line says
 
     def parts(self) -> list[Part]:
         return [self.main, *self.inner, *self.requests] if self.main else self.requests
@@ -81,10 +86,10 @@ def block_part(block: Block, start: int, origin: Origin) -> Part:
     # An audit id that is printed but empty marks the server's own work.
     elif audit_id or (audit_id is None and vocabulary.trace_meaning(name, fields).role):
         role = Role.INNER
-    subject = fields.get("url") or fields.get("key") or fields.get("type") or fields.get("resource")
+    subject = next(filter(None, map(fields.get, _SUBJECTS)), "")
     detail = fields.get("user-agent") or fields.get("operation", "")
     end = start + block.total
-    return Part(role, name, audit_id or "", subject or "", detail, start, end, origin, block)
+    return Part(role, name, audit_id or "", subject, detail, start, end, origin, block)
 
 
 def may_have_a_trace(request: LoggedRequest) -> bool:
@@ -105,6 +110,12 @@ def request_part(request: LoggedRequest, origin: Origin) -> Part:
         request.end,
         origin,
         request,
-        stands_alone=is_slow and not is_stream(request.verb, route_of(request.path), request.query),
-        failed=(request.status or 0) >= 500,
+        stands_alone=is_slow and not request.is_stream,
+        failed=(request.status or 0) >= 500 or ran_out_of_time([request], None),
     )
+
+
+def timeout_part(timeout: Timeout, origin: Origin) -> Part:
+    method, path, audit_id = timeout
+    time = origin.logged_at
+    return Part(Role.TIMEOUT, method, audit_id, path, "", time, time, origin, b"")

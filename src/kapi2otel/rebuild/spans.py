@@ -9,7 +9,8 @@ from kapi2otel.model.text import SURELY_SHORT, Value, clip, clip_values
 from kapi2otel.rebuild import cause, ids, timing
 from kapi2otel.rebuild.attributes import add_request_attributes, field_attributes
 from kapi2otel.rebuild.cause import Blame, milliseconds
-from kapi2otel.rebuild.parts import Joined, Part
+from kapi2otel.rebuild.deadlines import ran_out_of_time
+from kapi2otel.rebuild.parts import Joined, Part, Role
 from kapi2otel.rebuild.timing import Node
 from kapi2otel.rebuild.vocabulary import HANDLERS
 
@@ -23,6 +24,7 @@ class Tree(NamedTuple):
     spans: list[Span]
     blame: Blame
     main: Node | None  # the main block, with those that were joined to it
+    timed_out: bool
 
 
 def build_tree(joined: Joined, salt: str) -> Tree:
@@ -43,7 +45,23 @@ def build_tree(joined: Joined, salt: str) -> Tree:
     if requests:
         blame = _add_request(requests, request_id, blame, spans)
     assert blame
-    return Tree(ids.trace_id(audit_id, identity, salt), spans, blame, root)
+    timed_out = _mark_timeout(joined, requests, spans)
+    return Tree(ids.trace_id(audit_id, identity, salt), spans, blame, root, timed_out)
+
+
+def _mark_timeout(joined: Joined, requests: list[LoggedRequest], spans: list[Span]) -> bool:
+    root, main = spans[0], joined.main
+    if (main and main.role is not Role.HANDLER) or "kapi2otel.stream" in root.attributes:
+        return False
+    if joined.timed_out or any(request.status == 504 for request in requests):
+        basis, error = "logged", "the server gave up on it: it timed out, or its client left"
+    elif ran_out_of_time(requests, (main.name, main.end - main.start) if main else None):
+        basis, error = "presumed", "it timed out, presumably: it ended at its time limit"
+    else:
+        return False
+    attributes = {"error.type": "timeout", **root.attributes, "kapi2otel.timed_out": basis}
+    spans[0] = root._replace(attributes=attributes, error=root.error or error)
+    return True
 
 
 def _add_main_block(
@@ -114,7 +132,7 @@ def _describe_handler(root: Node, attributes: dict[str, Value], *, complete: boo
     route = route_of(root.fields["url"])
     verb = root.fields.get("verb") or root.name.upper()
     add_request_attributes(attributes, verb, route)
-    stream = root.name != "WatchList" and is_stream(verb, route, None)
+    stream = root.name != "WatchList" and is_stream(verb, root.fields["url"], None)
     if stream:
         attributes["kapi2otel.stream"] = True
     cause.presume_untraced_calls(root, complete=complete, stream=stream)
@@ -201,7 +219,7 @@ def _add_request(
         attributes["url.query"] = first.query
     verb = str(handler.attributes.get("verb", first.verb)) if handler else first.verb
     add_request_attributes(attributes, verb, route)
-    if is_stream(first.verb, route, first.query):
+    if first.is_stream:
         attributes["kapi2otel.stream"] = True
     attributes["kapi2otel.logged_duration_ms"] = milliseconds(first.end - first.start)
     if handler:
@@ -217,6 +235,8 @@ def _add_request(
             attributes["error.type"] = str(status)
             error = clip(next((r.error for r in requests if r.error), f"HTTP {status}"))
     blame = cause.blame_request(start, end, inner, [request.timings for request in requests])
+    if inner is None:
+        cause.presume_refusal(blame, requests)
     attributes |= blame.attributes()
     name = f"{METHODS.get(verb, 'HTTP')} {route.template}".rstrip()[:_LONGEST_NAME]
     spans.insert(0, Span(span_id, None, name, "server", start, end, clip_values(attributes), error))

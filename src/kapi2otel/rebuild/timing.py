@@ -82,7 +82,7 @@ class _Placer:
 
     def _instant(self, item: Item, earliest: int) -> int:
         block, start = self._block, self._root.start
-        if block.utc_offset is not None:
+        if block.has_offsets:
             return start + min(item.clock, block.total)
         elapsed = (item.clock - block.wall_start) % DAY
         if self._lost_seconds or elapsed > block.total + SLACK or block.total >= DAY:

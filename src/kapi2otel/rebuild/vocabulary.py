@@ -26,6 +26,16 @@ class Meaning:
 HANDLERS = frozenset({"Get", "List", "Create", "Update", "Patch", "Delete", "WatchList"})
 GUARANTEED_UPDATE = "GuaranteedUpdate etcd3"
 VALIDATING_WEBHOOK = "Call validating webhook"
+CONVERSION_WEBHOOK = "Call conversion webhook"
+# Any program that uses client-go prints some of these, the apiserver included.
+CLIENT_SIDE = (
+    "Reflector ",
+    "DeltaFIFO ",
+    "RealFIFO ",
+    "Scheduling",
+    "Calculate volume",
+    "iptables ",
+)
 
 _ETCD_CALL = Meaning("etcd", role="storage", calls="etcd")
 _CACHE_READ = Meaning("cache", role="storage")
@@ -50,7 +60,7 @@ TRACES = {
     "cacher.getKeys": _CACHE_READ,
     "Call mutating webhook": _WEBHOOK_CALL,
     VALIDATING_WEBHOOK: _WEBHOOK_CALL,
-    "Call conversion webhook": Meaning("webhook", calls="webhook"),
+    CONVERSION_WEBHOOK: _WEBHOOK_CALL,
     "Call Audit Events webhook": Meaning("webhook", calls="webhook"),
     "SerializeObject": Meaning("serialize", role="response"),
     "TransformToStorage with envelopeTransformer": Meaning("encryption"),

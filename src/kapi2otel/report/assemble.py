@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 
 from kapi2otel.model.records import Records, Request
+from kapi2otel.report.analyses.client_side import ClientSide
 from kapi2otel.report.analyses.leases import Leases
 from kapi2otel.report.analyses.messages import Messages
 from kapi2otel.report.analyses.rankings import Rankings
@@ -61,6 +62,7 @@ class Reporter:
             Rankings(),
             Leases(),
             Webhooks(),
+            ClientSide(),
             Messages(),
             self._slowest,
             self._timeline,

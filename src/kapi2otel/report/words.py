@@ -1,5 +1,7 @@
 """Numbers, times and causes as people read them."""
 
+import re
+
 from kapi2otel.model.records import LogRecord
 from kapi2otel.model.units import MS, utc
 
@@ -68,8 +70,15 @@ def listed(phrases: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
+_WRAPPER = re.compile(r'"Unhandled Error" err=')
+
+
 def gist(log: LogRecord) -> str:
-    text = log.body[:400].partition("\n")[0]
-    error = log.attributes.get("err") or log.attributes.get("error")
-    # A JSON line's body is only its message.
-    return f"{text}: {error}"[:400] if error and "err=" not in text else text
+    """Return a record's message and its error on one line."""
+    error = str(log.attributes.get("err") or log.attributes.get("error") or "")
+    text = log.body[:2_000].partition("\n")[0]
+    if error and (_WRAPPER.match(text) or text == "Unhandled Error"):
+        text = error
+    elif error and ("err=" not in text or text.endswith("=<")):
+        text = f"{text.removesuffix(' err=<')}: {error}"  # a JSON line's body is only its message
+    return " ".join(text.split())

@@ -3,7 +3,6 @@
 import io
 import lzma
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from typing import IO
 
 from kapi2otel.sources.compression import CHUNK, Damaged, is_compressed
 from kapi2otel.sources.inputs import Input, Spool, read_range
+from kapi2otel.sources.scratch import ScratchFile
 
 # Given a member's name and first bytes, tells whether it is worth keeping.
 Wanted = Callable[[str, bytes], bool]
@@ -23,6 +23,10 @@ _ZIP_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError),
     *(RuntimeError, ValueError),  # encrypted, or packed by a method that Python lacks
 )
+
+
+class Spreadsheet(Exception):
+    """The zip is a workbook."""
 
 
 def is_archive(head: bytes) -> bool:
@@ -41,9 +45,10 @@ def members(bundle: Input, head: bytes, spool: Spool, wanted: Wanted) -> Iterato
 
 def _copy_of(bundle: Input) -> IO[bytes]:
     """A zip's index is at its end, so it cannot be read as a stream."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    file.writelines(bundle.read())
-    return file
+    copy = ScratchFile()
+    for chunk in bundle.read():
+        copy.append(chunk)
+    return copy.file
 
 
 def _zip_members(bundle: Input, file: IO[bytes]) -> Iterator[Input]:
@@ -51,6 +56,8 @@ def _zip_members(bundle: Input, file: IO[bytes]) -> Iterator[Input]:
         archive = zipfile.ZipFile(file)
     except _ZIP_ERRORS:
         raise Damaged("the zip's index is missing or damaged") from None
+    if {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
+        raise Spreadsheet
     for member in archive.infolist():
         if not member.is_dir():
             try:

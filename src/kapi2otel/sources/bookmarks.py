@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kapi2otel.model.places import LINE, File
 from kapi2otel.sources.inputs import Input
@@ -16,6 +16,7 @@ from kapi2otel.sources.inputs import Input
 Place = tuple[File, int]
 BEGINNING = -(LINE**2)  # before every position, in either reading order
 _HEAD = 256
+_START = 64  # enough to reach past the first time in a log
 # A file whose mark was forgotten is sent again. This is years of a busy node's rotations.
 _MOST_MARKS = 20_000
 
@@ -37,6 +38,7 @@ class Mark(NamedTuple):
 class Progress:
     file: File
     earlier: Mark | None
+    start: bytes  # its first few bytes when it was opened
     reached: int = BEGINNING  # every row before this position has been framed
     held_at: int | None = None  # the file ended in the middle of the entry that begins here
     has_ended: bool = False
@@ -78,11 +80,18 @@ class Bookmarks:
         self._marks = dict.fromkeys(marks)  # the least recently seen first
         self._reading: dict[File, Progress] = {}
         self._joins: list[list[Place]] = []
+        # Marks are found by the hash of their file's head, so that each look costs the same.
+        self._by_head: dict[str, dict[Mark, None]] = {}
+        self._head_sizes = {_HEAD}
+        self._by_start: dict[bytes, dict[File, Progress]] = {}
+        for mark in self._marks:
+            self._index(mark)
 
     def covers(self, found: Input, *, is_last: bool = False) -> bool:
         """Tell whether a file holds nothing that is unread."""
-        ended = [progress.mark() for progress in self._reading.values() if progress.has_ended]
-        mark, is_all = _match(found, [*self._marks, *ended])
+        marks, reading = self._candidates(found)
+        ended = [progress.mark() for progress in reading if progress.has_ended]
+        mark, is_all = _match(found, [*marks, *ended])
         if mark is None or not is_all:
             return False
         if mark not in self._marks:
@@ -93,14 +102,37 @@ class Bookmarks:
 
     def start(self, found: Input) -> Progress:
         # One that is still being read can turn up under a name that is not known as a rotation.
-        reading = {progress.mark(): progress for progress in self._reading.values()}
-        mark, _ = _match(found, [*self._marks, *reading])
+        marks, others = self._candidates(found)
+        reading = {progress.mark(): progress for progress in others}
+        mark, _ = _match(found, [*marks, *reading])
         if mark in self._marks:
-            del self._marks[mark]
+            self._drop(mark)
         elif mark in reading and reading[mark].has_ended:
-            del self._reading[reading[mark].file]
-        progress = self._reading[found.file] = Progress(found.file, mark)
+            self._stop_reading(reading[mark])
+        progress = self._reading[found.file] = Progress(found.file, mark, _head_of(found)[:_START])
+        self._by_start.setdefault(progress.start, {})[found.file] = progress
         return progress
+
+    def _candidates(self, found: Input) -> tuple[list[Mark], list[Progress]]:
+        """Return the saved marks, and the files being read, that this file may begin like."""
+        head = _head_of(found)
+        hashes = {size: sha256(head[:size]).hexdigest() for size in self._head_sizes}
+        marks = [mark for hashed in set(hashes.values()) for mark in self._by_head.get(hashed, ())]
+        starts = (head[:size] for size in range(min(len(head), _START) + 1))
+        reading = [each for start in starts for each in self._by_start.get(start, {}).values()]
+        return marks, [each for each in reading if head.startswith(each.head)]
+
+    def _index(self, mark: Mark) -> None:
+        self._by_head.setdefault(mark.head_sha256, {})[mark] = None
+        self._head_sizes.add(min(mark.size, _HEAD))
+
+    def _drop(self, mark: Mark) -> None:
+        del self._marks[mark]
+        _remove(self._by_head, mark.head_sha256, mark)
+
+    def _stop_reading(self, progress: Progress) -> None:
+        del self._reading[progress.file]
+        _remove(self._by_start, progress.start, progress.file)
 
     def note_join(self, places: list[Place]) -> None:
         """Remember that these went out as one trace, for as long as a restart could split them."""
@@ -122,11 +154,27 @@ class Bookmarks:
             progress.context = max(progress.context, context[file])
             if (mark := progress.mark()).whole:
                 self._marks[mark] = None
-                del self._reading[file]
+                self._index(mark)
+                self._stop_reading(progress)
         while len(self._marks) > _MOST_MARKS:
-            del self._marks[next(iter(self._marks))]
+            self._drop(next(iter(self._marks)))
         marks = [*self._marks, *(progress.mark() for progress in self._reading.values())]
         return [mark for mark in marks if mark.size]
+
+
+def _remove(index: dict[Any, dict[Any, Any]], key: object, member: object) -> None:
+    del index[key][member]
+    if not index[key]:
+        del index[key]
+
+
+def _head_of(found: Input) -> bytes:
+    head = b""
+    for chunk in found.peek():
+        head += chunk[: _HEAD - len(head)]
+        if len(head) == _HEAD:
+            break
+    return head
 
 
 def _lower(positions: dict[File, int], places: Iterable[Place]) -> None:
@@ -137,13 +185,7 @@ def _lower(positions: dict[File, int], places: Iterable[Place]) -> None:
 
 def _match(found: Input, marks: list[Mark]) -> tuple[Mark | None, bool]:
     """Return the longest mark that a file begins with, and whether that is the whole file."""
-    head = b""
-    for chunk in found.peek() if marks else ():
-        head += chunk[: _HEAD - len(head)]
-        if len(head) == _HEAD:
-            break
-    heads = {size: sha256(head[:size]).hexdigest() for size in {min(m.size, _HEAD) for m in marks}}
-    candidates = [m for m in marks if m.size and m.head_sha256 == heads[min(m.size, _HEAD)]]
+    candidates = [mark for mark in marks if mark.size]
     candidates.sort(key=lambda mark: (mark.size, mark.whole, mark.sent), reverse=True)
     best, running, size = None, sha256(), 0
     for chunk in found.peek() if candidates else ():

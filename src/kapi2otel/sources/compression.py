@@ -52,7 +52,7 @@ _FORMATS: dict[bytes, tuple[str, Callable[[], _Decompressor]]] = {
     b"\x28\xb5\x2f\xfd": ("zstd", zstd.ZstdDecompressor),
     b"\x50\x2a\x4d\x18": ("zstd", zstd.ZstdDecompressor),  # pzstd begins with a skippable frame
     b"\xfd7zXZ\x00": ("xz", lzma.LZMADecompressor),
-    b"BZh9": ("bzip2", bz2.BZ2Decompressor),
+    **{b"BZh%d" % level: ("bzip2", bz2.BZ2Decompressor) for level in range(1, 10)},
 }
 
 

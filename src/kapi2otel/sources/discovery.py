@@ -17,12 +17,17 @@ from kapi2otel.model.places import Source
 from kapi2otel.sources import archives, names
 from kapi2otel.sources.compression import Damaged, decompress
 from kapi2otel.sources.decoding import decode
-from kapi2otel.sources.follow import members_of
+from kapi2otel.sources.folders import Folders
 from kapi2otel.sources.inputs import Input, Spool, open_path
 
 # Manifests and pages often quote a log line. They are read only if they are named.
 _NOT_LOGS = (".yaml", ".yml", ".html", ".go", ".py", ".sh", ".tmp")
 _CONTROL = re.compile(rb"[\x01-\x08\x0b\x0e-\x1a\x1c-\x1f]")
+# Spans, records, a summary or report, a state file, a page, Markdown and a table of requests.
+_OWN_OUTPUT = re.compile(
+    rb'\{\s*"(?:resourceSpans|resourceLogs|schema_version)"|\{"format": "kapi2otel-state"'
+    rb'|<!doctype html>|<!-- kapi2otel|time,duration_ms,|\{"time":"[^"]*","duration_ms":'
+)
 # A journal can begin with a long boot.
 _SEARCHED_IN_A_FOLDER = 8 * limits.MIB
 
@@ -38,7 +43,7 @@ class Finder:
         self._notify = notify
         self._spool = Spool()
         self._unusable: list[Notice] = []
-        self.passed_over = 0
+        self.passed_over: list[str] = []
 
     def find(self, arguments: Iterable[str], *, rereadable: bool = False) -> list[RotatedSet]:
         """Raise InputError if an input is missing, or if there is no log among them."""
@@ -79,11 +84,14 @@ class Finder:
             else:
                 for member in archives.members(found, head, self._spool, _may_hold_a_log):
                     yield from self._logs_in(member, depth + 1, named=False)
+        except archives.Spreadsheet:
+            reason = "is a spreadsheet. Save it as CSV, and give that."
+            self._pass_over(found, reason, named=named, harmless=False)
         except Damaged as damage:
             self._unusable.append(Notice(Trouble.PARTIAL, f"{found.name}: {damage}. Get it again."))
 
     def _pass_over(self, found: Input, reason: str, *, named: bool, harmless: bool) -> None:
-        self.passed_over += 1
+        self.passed_over.append(found.name)
         if named:
             self._unusable.append(
                 Notice(Trouble.NOTE if harmless else Trouble.FAILED, f"{found.name} {reason}")
@@ -98,7 +106,7 @@ class Finder:
             info = names.info_file_of(log.name)
             # Dates in the names show whether the INFO files reach back that far.
             if info and first_info.get(info.rpartition(".INFO")[0], f"{info}~") <= info:
-                self.passed_over += 1
+                self.passed_over.append(log.name)
             else:
                 sets.setdefault(names.rotation(log.name)[0], []).append(log)
         short_names = Counter(PurePath(name).name for name in sets)
@@ -151,8 +159,12 @@ def _head(found: Input) -> bytes:
         raise
 
 
+def is_own_output(head: bytes) -> bool:
+    return bool(_OWN_OUTPUT.match(head))
+
+
 def why_not_a_log(found: Input, head: bytes, *, named: bool) -> str | None:
-    if not named and found.name.endswith(_NOT_LOGS):
+    if not named and (found.name.endswith(_NOT_LOGS) or is_own_output(head)):
         return "is not a log."
     if found.live and not _is_binary(head):
         return None  # its first lines may be yet to come
@@ -195,6 +207,7 @@ class Watcher:
 
     def __init__(self, arguments: list[str], notify: Notify) -> None:
         self._arguments, self._notify = arguments, notify
+        self.folders = Folders()
         self._unreadable: set[str] = set()
         self._not_logs: dict[str, int] = {}  # and how much of each was looked at
         for argument in arguments:
@@ -207,14 +220,16 @@ class Watcher:
         short_names = Counter(PurePath(name).name for name in {names.rotation(p)[0] for p in files})
         found: dict[str, RotatedSet] = {}
         for path, named in files.items():
-            name = names.rotation(path)[0]
+            # A link's target is rotated in its own folder.
+            name = names.rotation(os.path.realpath(path) if os.path.islink(path) else path)[0]
             if name in known or name in found or names.info_file_of(path):
                 continue
             with suppress(Damaged):  # it is being rotated or compressed; the next look finds it
                 if (opened := self._open(path)) and self._is_log(opened, named=named):
-                    inputs = list(filter(None, map(self._open, members_of(name)))) or [opened]
-                    source = names.source_of(name, _shortest(name, short_names))
-                    found[name] = RotatedSet(name, source, inputs)
+                    inputs = list(filter(None, map(self._open, self.folders.members(name))))
+                    shown = names.rotation(path)[0]
+                    source = names.source_of(shown, _shortest(shown, short_names))
+                    found[name] = RotatedSet(name, source, inputs or [opened])
         return list(found.values())
 
     def _open(self, path: str) -> Input | None:

@@ -3,18 +3,18 @@
 import os
 import queue
 import stat
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count
-from typing import IO
+from typing import Protocol
 
 from kapi2otel import limits
 from kapi2otel.errors import InputError
 from kapi2otel.model.places import File
 from kapi2otel.sources.compression import CHUNK, Damaged, decompress, is_compressed, squeeze
+from kapi2otel.sources.scratch import ScratchFile
 
 STDIN = "stdin"
 # How often a quiet live input is looked at.
@@ -53,8 +53,11 @@ class Input:
             file.seek(max(0, self.size - CHUNK))
             return file.read(CHUNK)
 
-    def read(self) -> Iterator[bytes]:
-        return decompress(self._counted((self.live or self.stored)()))
+    def read(self, size: int = 2 * CHUNK) -> Iterator[bytes]:
+        """Yield the content, in chunks of at most `size`."""
+        for chunk in decompress(self._counted((self.live or self.stored)())):
+            for start in range(0, len(chunk) or 1, size):
+                yield chunk[start : start + size]
 
     def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         self.bytes_read = 0
@@ -63,7 +66,12 @@ class Input:
             yield chunk
 
 
-def read_range(file: IO[bytes], start: int = 0, end: int | None = None) -> Iterator[bytes]:
+class Seekable(Protocol):
+    def seek(self, offset: int, /) -> object: ...
+    def read(self, size: int, /) -> bytes: ...
+
+
+def read_range(file: Seekable, start: int = 0, end: int | None = None) -> Iterator[bytes]:
     """Yield part of a file that others may be reading in turn."""
     while end is None or start < end:
         try:
@@ -162,12 +170,12 @@ class Spool:
     """One nameless temporary file for content that could otherwise be read only once."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
+        self._scratch: ScratchFile | None = None
 
     def keep(self, name: str, modified: float, chunks: Iterable[bytes]) -> Input:
-        file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-        start = end = file.seek(0, os.SEEK_END)
+        scratch = self._scratch = self._scratch or ScratchFile()
+        start = scratch.size
         for chunk in squeeze(chunks):
-            file.seek(end)  # `chunks` may be reading an earlier part of this file
-            end += file.write(chunk)
-        return Input(name, end - start, modified, lambda: read_range(file, start, end))
+            scratch.append(chunk)
+        end = scratch.size
+        return Input(name, end - start, modified, lambda: read_range(scratch.file, start, end))

@@ -1,6 +1,7 @@
 """What a file's name says: which rotated set it is in, and which process wrote it."""
 
 import re
+from functools import lru_cache
 from pathlib import PurePath
 
 from kapi2otel.model.places import Source
@@ -10,6 +11,7 @@ COMPONENTS = (
     *("cloud-controller-manager", "openshift-apiserver", "coredns", "etcd"),
 )
 
+_EKS_AUDIT = "kube-apiserver-audit-"
 _COMPRESSED = re.compile(r"\.(?:gz|zst|zstd|xz|bz2)$")
 _DATE = r"\d{4}-?\d\d-?\d\d(?:[-T_.]?\d\d(?:[-:]?\d\d){0,2}(?:\.\d{1,7})?)?"
 _ROTATED = re.compile(
@@ -31,6 +33,7 @@ _POD_PATHS = [
 ]
 
 
+@lru_cache(maxsize=20_000)
 def rotation(name: str) -> tuple[str, tuple[int, int, str]]:
     """Return a file's name less its rotation suffix, and a key that sorts a set oldest first."""
     bare = _COMPRESSED.sub("", name)
@@ -58,6 +61,8 @@ def identify(source: Source, facts: dict[str, str]) -> Source:
     """Add what a path or an envelope says of a process, and what follows from that."""
     known = {key: value[:253] for key, value in facts.items() if value and key in Source._fields}
     pod = known.get("pod", "")
+    if pod.startswith(_EKS_AUDIT):  # the same replica as the stream without that word
+        pod = known["pod"] = pod.replace("-audit", "", 1)
     if component := known.get("component") or known.get("container") or _component_in(pod):
         # GKE drops the prefix.
         known["component"] = f"kube-{component}" if f"kube-{component}" in COMPONENTS else component

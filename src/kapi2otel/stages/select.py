@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.records import Records, Request
-from kapi2otel.model.units import NEVER
+from kapi2otel.model.units import NEVER, in_ms, rfc3339
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,13 @@ class Select:
     @property
     def has_window(self) -> bool:
         return self.since > 0 or self.until < NEVER
+
+    def as_flags(self) -> dict[str, str]:
+        return {
+            "--since": rfc3339(self.since) if self.since else "",
+            "--until": rfc3339(self.until) if self.until < NEVER else "",
+            "--min-duration": f"{in_ms(self.min_duration):g}ms" if self.min_duration else "",
+        }
 
     def __call__(self, records: Records) -> Records:
         kept = []

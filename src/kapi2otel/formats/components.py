@@ -1,0 +1,26 @@
+"""Telling which program wrote a log that no path or envelope names."""
+
+import re
+
+from kapi2otel.model.places import APISERVER
+
+# The first that is found wins. k3s runs the others in its own process, so it comes before them.
+_SIGNS = {
+    "k3s": r'msg="Starting k3s |\] Starting k3s |msg="Running kube-apiserver |k3s is up and run',
+    "rke2": r'msg="Starting rke2 ',
+    APISERVER: r"[ /](?:httplog|instance|storage_scheduling|apf_controller|cacher)\.go:\d"
+    r'|[ ,]url:/api|"etcd-client"|etcd3"',
+    "kube-controller-manager": r"[ /](?:controllermanager|garbagecollector|replica_set"
+    r"|node_lifecycle_controller|deployment_controller|resource_quota_monitor)\.go:\d",
+    "kube-scheduler": r"Starting Kubernetes Scheduler|[ /](?:schedule_one|scheduler)\.go:\d"
+    r'|: "Scheduling[ "]',
+    "kubelet": r"[ /](?:kubelet|kubelet_node_status|kuberuntime_manager|pod_workers)\.go:\d",
+    "kube-proxy": r"[ /](?:proxier|server_others)\.go:\d",
+}
+_PATTERNS = {component: re.compile(sign) for component, sign in _SIGNS.items()}
+
+
+def component_in(text: str) -> str:
+    """Return the program that a sample of a log is plainly from, if that is not the apiserver."""
+    found = next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), APISERVER)
+    return "" if found == APISERVER else found

@@ -1,0 +1,106 @@
+"""Pastes, long lines and large documents."""
+
+import csv
+import io
+import json
+import re
+import textwrap
+
+import pytest
+from support import logs
+from support.common import FIXTURES, MS, at, capture, capture_text, read, records_of, write
+from support.envelopes import ENVELOPES
+
+from kapi2otel import limits
+from kapi2otel.model.counts import LeftOut
+
+NAME = "1.30.3-text-v0"
+BLOCKS = "".join(entry for entry in logs.busy_log(6) if 'HTTP"' not in entry)
+
+
+def folded(text, width):
+    lines = text.splitlines()
+    return "".join(f"{line[n : n + width]}\n" for line in lines for n in range(0, len(line), width))
+
+
+@pytest.mark.parametrize("width", [80, 132])
+@pytest.mark.parametrize("form", ["plain", "journal"])
+def test_a_hard_wrapped_paste_gives_the_same_spans(width, form, tmp_path, caplog):
+    prefix = "Mar 04 10:00:01 cp-1 k3s[1]: " if form == "journal" else ""
+    text = "".join(prefix + line for line in BLOCKS.splitlines(True))
+    clean = read(write(tmp_path, text))
+    wrapped = re.sub(r"(?m)(?<! ) $", "", folded(text, width))  # as a terminal copies it
+    result = read(write(tmp_path, wrapped))
+    assert result.spans() == clean.spans() and f"column {width}" in caplog.text
+    assert [record.body for record in result.records] == [record.body for record in clean.records]
+
+
+def test_a_paste_that_was_wrapped_at_spaces_keeps_its_blocks(tmp_path):
+    for width in range(60, 120, 7):
+        lines = (
+            textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False)
+            for line in logs.get(1, logs.START).splitlines()
+        )
+        (trace,) = read(write(tmp_path, "\n".join(lines))).traces
+        assert (trace.duration, trace.root.attributes["verb"]) == (600 * MS, "GET")
+
+
+def test_a_header_that_a_pager_cut_takes_its_times_from_klog_and_end(tmp_path):
+    header, *body = logs.get(1, logs.START).splitlines(True)
+    text = header[: header.index("user-agent") + 14] + ">\n" + "".join(body)
+    (trace,) = read(write(tmp_path, text), year=2024).traces
+    root, step = trace.spans
+    assert (root.start, root.end, step.end) == (
+        at("2024-03-04T10:00"),
+        *[root.start + 600 * MS] * 2,
+    )
+    assert (root.name, root.attributes["kapi2otel.cut_field"]) == ("Get pods", "user-agent:dem>")
+    assert root.attributes["kapi2otel.incomplete"] and "user_agent.original" not in root.attributes
+
+
+@pytest.mark.parametrize(
+    "prefix", ["", "2025-03-14T09:26:01.000100+00:00 kube-apiserver-audit-0a "]
+)
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_long_audit_event_is_never_cut_at_a_header_in_its_body(prefix, in_parts, tmp_path):
+    line = (FIXTURES / "source-cases/long-audit-line.log").read_text().rstrip()
+    stamp, event = line.split("F ", 1)
+    event = event.replace("xxxx", "xx I0314 09:26:00.000001       1 a.go:1] xx", 900)
+    parts = textwrap.wrap(event, 16_384, drop_whitespace=False) if in_parts else [event]
+    text = "".join(f"{stamp}P {part}\n" for part in parts[:-1]) + f"{stamp}F {parts[-1]}\n"
+    result = read(write(tmp_path, prefix + event if prefix else text))
+    assert [trace.duration for trace in result.traces] == [1000 * MS] and not result.records
+
+
+def test_a_row_past_the_limit_costs_only_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "ENTRY_CHARACTERS", 300_000)
+    table = io.StringIO()
+    entries = [logs.get(1, logs.START), '"' + "x" * 700_000, logs.get(2, logs.after(1))]
+    csv.writer(table).writerows([("id", "message"), *enumerate(entries)])
+    result = records_of(write(tmp_path, table.getvalue(), "a.csv"))
+    assert (len(result.requests), result.logs, result.counts[LeftOut.TOO_LONG]) == (2, [], 1)
+
+
+def is_a_document(content):
+    try:
+        return isinstance(content, str) and bool(json.loads(content))
+    except ValueError:
+        return False
+
+
+@pytest.mark.parametrize(
+    "form", [k for k, wrap in ENVELOPES.items() if is_a_document(wrap(BLOCKS))]
+)
+def test_a_streamed_document_gives_what_a_whole_one_does(form, tmp_path, monkeypatch):
+    path = write(tmp_path, ENVELOPES[form](capture_text(NAME)) + "\n[]\n")
+    whole = read(path)
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT", 1_000)
+    monkeypatch.setattr("kapi2otel.sources.inputs.CHUNK", 20_000)
+    assert read(path) == whole and whole.shape() == read(capture(NAME)).shape()
+
+
+def test_a_large_document_that_is_cut_gives_its_whole_events(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT", 1_000)
+    events = [{"message": logs.get(n, logs.START)} for n in range(9)]
+    assert len(read(write(tmp_path, json.dumps({"events": events})[:-99])).traces) == 8
+    assert "is cut short" in caplog.text

@@ -1,0 +1,83 @@
+import json
+
+import pytest
+from support import logs
+from support.common import CAPTURES, capture, invoke, read, write
+
+SECRET = "hunter2hunter2"
+JWT = f"eyJhbGciOiJSUzI1NiJ9.{SECRET}.c2ln"
+EXEC = f"/api/v1/namespaces/a/pods/b/exec?command=login&command=--pw%3D{SECRET}&stdout=true"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'timeout or abort while handling: method=GET URI="/api?limit=5&access_token={SECRET}"',
+        f'"Timeout or abort while handling" method="POST" URI="{EXEC}" auditID="a"',
+        f"GET /api/v1/nodes/n/proxy/x?anything={SECRET}: (1ms) 200 [a 192.0.2.1:1]",
+        f"    Authorization: Bearer {SECRET}",
+        f"curl -v -XGET  -H \"Authorization: Basic {SECRET}\" 'https://192.0.2.1/api'",
+        f'"Request" verb="GET" headers=<\n\tAccept: */*\n\tCookie: session={SECRET}\n >',
+        f'Response Body: {{"kind":"Secret","data":{{"a":"{SECRET}"}}}}',
+        f'Request Body: {{"data":{{"cut":"{SECRET} [truncated 90 chars]',
+        f"Response Body:\n00000000  6b 38 73 00  |{SECRET}|",
+        f'"Request Body" body="{{\\"kind\\":\\"TokenReview\\",\\"spec\\":\\"{SECRET}\\"}}"',
+        f'FLAG: --etcd-servers="[postgres://kine:{SECRET}@192.0.2.1/db]"',
+        f'FLAG: --token="{SECRET}"',
+        f'"Login failed" user="a" password="{SECRET}"',
+        f"invalid credential {JWT}",
+    ],
+)
+def test_a_credential_in_a_line_is_masked_and_marked(text, tmp_path):
+    (record,) = read(write(tmp_path, logs.klog(logs.START, text))).records
+    assert SECRET not in repr(record)
+    assert "[masked]" in record.body and record.attributes["kapi2otel.masked"] is True
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [{"msg": "Response Body", "body": f'{{"a":"{SECRET}"}}'}, {"msg": "x", "token": SECRET}],
+)
+def test_a_credential_in_a_json_lines_pairs(pairs, tmp_path):
+    line = json.dumps({"ts": 1709546400000.1, "caller": "a.go:1", **pairs, "v": 8})
+    (record,) = read(write(tmp_path, line)).records
+    assert SECRET not in repr(record) and record.attributes["kapi2otel.masked"]
+
+
+def test_no_output_has_a_credential_of_a_request(tmp_path):
+    uri = f"/api/v1/namespaces/a/pods/b?timeout=9s&access_token={SECRET}"
+    failure = {"code": 500, "message": f'Post "https://hook/x?sig={SECRET}": refused'}
+    text = logs.get(1, logs.START) + logs.access_line(1, logs.after(0.601), 601, 500, uri=uri)
+    write(tmp_path / "in", text)
+    event = logs.audit_event(1, logs.START, 601, requestURI=uri, responseStatus=failure)
+    write(tmp_path / "in", event + event[:-90] + "\n", "audit.log")
+    root = read(tmp_path / "in").traces[0].root
+    assert root.attributes["url.query"] == "timeout=9s&access_token=[masked]"
+    assert root.attributes["kapi2otel.masked"] is True
+    for command in (
+        ["convert", "-o", tmp_path / "spans", "--logs-output", "-"],
+        *(["convert"], ["show"], ["report"], ["report", "--json"], ["report", "--html", "-"]),
+    ):
+        assert SECRET not in invoke(*command, tmp_path / "in").output
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'FLAG: --token-auth-file="/etc/tokens.csv"',
+        "    Authorization: Bearer <masked>",
+        'Response Body: {"kind":"Status","apiVersion":"v1","status":"Failure"}',
+        '"Unable to authenticate the request" err="invalid bearer token"',
+        '"Syncing" secret="a/b" key="a/b"',
+        "GET /api/v1/pods?labelSelector=a%3Db&limit=500: (1ms) 200 [a 192.0.2.1:1]",
+    ],
+)
+def test_what_is_no_credential_stays(text, tmp_path):
+    (record,) = read(write(tmp_path, logs.klog(logs.START, text))).records
+    assert record.body == text and "kapi2otel.masked" not in record.attributes
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_nothing_is_masked_in_a_real_log_that_has_no_credential(name):
+    records = read(capture(name)).records
+    assert [record.body for record in records if "kapi2otel.masked" in record.attributes] == []

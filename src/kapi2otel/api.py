@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import tzinfo
 from typing import TYPE_CHECKING
 
@@ -22,16 +22,22 @@ def read_log(
     year: int | None = None,
     timezone: tzinfo | None = None,
     id_salt: str = "",
+    where: str | Iterable[str] = (),
 ) -> Iterator[Trace | LogRecord]:
     """Yield the traces and log records of files, directories and bundles; `-` is standard input.
 
+    `where` takes the conditions of `--where`, and raises ValueError for one that is not valid.
     Raises InputError if there is no log to read. Lesser problems go to the `kapi2otel` logger.
     """
     from kapi2otel.pipeline.options import Options
     from kapi2otel.pipeline.run import find_inputs
     from kapi2otel.pipeline.summary import Summary
+    from kapi2otel.stages.select import Select
+    from kapi2otel.stages.where import Condition
 
-    options = Options(year=year, timezone=timezone, id_salt=id_salt)
+    conditions = tuple(map(Condition.parse, [where] if isinstance(where, str) else where))
+    select = Select(where=conditions)
+    options = Options(year=year, timezone=timezone, id_salt=id_salt, select=select)
     summary = Summary(logging.getLogger("kapi2otel").warning)
     found = find_inputs([os.fspath(path) for path in inputs], options, summary)
     yield from _read(found, options, summary)

@@ -52,3 +52,17 @@ TEXT_IN_HAND = 4 * MIB
 
 # Timeout lines that wait for the request that they name, which ends within moments.
 PENDING_TIMEOUTS = 5_000
+
+# Seconds of symptoms that the diagnosis holds, and the subjects that they name. Past the first,
+# neighbouring seconds are merged; past the second, further subjects go unnamed.
+SPELLS = 15_000
+SUBJECTS = 3_000
+
+# Episodes in a report. The major ones are kept first.
+EPISODES = 200
+
+# Keys of one dimension of the load. The lightest half is then merged.
+LOAD_KEYS = 1_000
+
+# Traces of etcd's that wait for the request that they served.
+PENDING_ETCD_TRACES = 20_000

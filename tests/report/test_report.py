@@ -8,7 +8,8 @@ from support.browser import chromium_page
 from support.common import EXAMPLE, FORMS, MS, capture, run
 from support.logs import START, after
 
-from kapi2otel.report.ranking import OTHERS, Ranking
+from kapi2otel.diagnose.load import OTHERS
+from kapi2otel.report.ranking import Ranking
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
 

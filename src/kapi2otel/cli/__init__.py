@@ -11,6 +11,7 @@ from kapi2otel.cli.convert import convert
 from kapi2otel.cli.output import say
 from kapi2otel.cli.replay import replay
 from kapi2otel.cli.report import report
+from kapi2otel.cli.requests import requests
 from kapi2otel.cli.send import send
 from kapi2otel.cli.show import show
 from kapi2otel.errors import Error
@@ -20,12 +21,12 @@ INTERRUPTED = 130
 
 
 @click.group(
-    commands=[convert, replay, report, send, show],
+    commands=[convert, replay, report, requests, send, show],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="kapi2otel", message="%(package)s %(version)s")
 def kapi2otel() -> None:
-    """Turn a kube-apiserver log into OpenTelemetry, and see where the time went.
+    """Say what went wrong in a Kubernetes control plane, and turn its logs into OpenTelemetry.
 
     INPUT is a file, a directory, a bundle or - for standard input. Its form is recognised by
     content.

@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from kapi2otel.delivery.endpoints import Endpoint
-from kapi2otel.model.units import MINUTE
-from kapi2otel.report import words
+from kapi2otel.model import words
+from kapi2otel.model.units import MINUTE, MS
 
+if TYPE_CHECKING:
+    from kapi2otel.diagnose.episode import Episode
+    from kapi2otel.pipeline.summary import SlowTrace
+
+_LISTED, _NAMED = 100, 3
 _JAEGER_UI_PORT = 16686
 _JAEGER_MEMORY_TRACES = 100_000
 _TEMPO_INDEXED = 2 * MINUTE
@@ -16,30 +22,52 @@ _TEMPO_LIVE_TRACES = 10_000
 _SAFE_RATE = 1_000
 
 
-def links(
-    endpoint: Endpoint,
-    ui_url: str | None,
-    service: str,
-    period: tuple[int, int],
-    slowest: Sequence[tuple[int, str, str]],
-) -> list[str]:
-    if ui_url:
-        base, lines = ui_url, ["In Jaeger:"]
-    elif endpoint.is_loopback:
-        host = urlsplit(endpoint.url).hostname or ""
-        base = f"http://{f'[{host}]' if ':' in host else host}:{_JAEGER_UI_PORT}"
-        lines = ["If the backend is Jaeger (otherwise see --ui-url):"]
-    else:
-        lines = ["The slowest traces (--ui-url makes these links to Jaeger):"]
-        return lines + [
-            f"  {id_}  {words.nanoseconds(time)}  {name}" for time, id_, name in slowest
-        ]
-    start, end = period[0] // 1000, (period[1] + 999) // 1000
-    query = {"service": service, "start": start, "end": end, "lookback": "custom", "limit": 100}
-    lines.append(f"  {base}/search?{urlencode(query)}")
-    return lines + [
-        f"  {base}/trace/{id_}  {words.nanoseconds(time)}  {name}" for time, id_, name in slowest
+class Search(NamedTuple):
+    ui_url: str
+    service: str
+
+    def link(self, start: int, end: int, at_least: int = 0) -> str:
+        """The times are whole minutes, since Jaeger's form cuts them so when it is used."""
+        query: dict[str, object] = {
+            "service": self.service,
+            "start": start // MINUTE * MINUTE // 1000,
+            "end": (end // MINUTE + 1) * MINUTE // 1000,
+            "lookback": "custom",
+            "limit": 2 * _LISTED,
+        }
+        if at_least >= MS:
+            query["minDuration"] = f"{at_least // MS}ms"
+        return f"{self.ui_url}/search?{urlencode(query)}"
+
+
+def likely_ui(endpoint: Endpoint) -> str | None:
+    host = urlsplit(endpoint.url).hostname or ""
+    ui_url = f"http://{f'[{host}]' if ':' in host else host}:{_JAEGER_UI_PORT}"
+    return ui_url if endpoint.is_loopback else None
+
+
+def links(search: Search, period: tuple[int, int], slowest: Sequence["SlowTrace"]) -> list[str]:
+    # Jaeger lists the latest traces, so only a least duration brings out the slowest.
+    at_least = slowest[-1].duration if len(slowest) >= _LISTED else 0
+    return [f"  {search.link(*period, at_least)}"] + [
+        f"  {search.ui_url}/trace/{id_}  {words.nanoseconds(time)}  {name}"
+        for time, id_, name in slowest[:_NAMED]
     ]
+
+
+def episode_links(search: Search, episodes: Sequence["Episode"]) -> list[str]:
+    lines = []
+    for episode in (each for each in episodes if each.is_major):
+        longest = sorted((spell.longest for spell in episode.run.spells), reverse=True)
+        at_least = longest[_LISTED // 2] if len(longest) > _LISTED // 2 else 0
+        link = search.link(episode.start, episode.end, at_least)
+        lines.append(f"  {link}  episode: {episode.title}")
+    return lines
+
+
+def ids_alone(slowest: Sequence["SlowTrace"]) -> list[str]:
+    lines = [f"  {id_}  {words.nanoseconds(time)}  {name}" for time, id_, name in slowest[:_NAMED]]
+    return ["The slowest traces (--ui-url makes these links to Jaeger):", *lines] if lines else []
 
 
 def too_old_for_tempo(age: int, length: int, *, replayed: bool) -> Iterator[str]:
@@ -49,9 +77,9 @@ def too_old_for_tempo(age: int, length: int, *, replayed: bool) -> Iterator[str]
     speed = max(2, math.ceil(length / MINUTE))
     remedy = f"replay --speed {speed}" if replayed or length > _TEMPO_INDEXED else "replay"
     yield (
-        "a Tempo with default settings indexes only the last two minutes, and hides or deletes "
-        f"older traces though it accepts them. For that, use `kapi2otel {remedy}`. "
-        "Jaeger and the bundled Grafana stack keep them."
+        "If it is Tempo: one with default settings indexes only the last two minutes, and hides "
+        f"or deletes older traces though it accepts them. For that, use `kapi2otel {remedy}`. "
+        "The bundled Grafana stack keeps them."
     )
 
 

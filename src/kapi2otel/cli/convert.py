@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.model.entries import Wants
 from kapi2otel.otlp.batches import Encoder
-from kapi2otel.pipeline.options import View
+from kapi2otel.pipeline.export import Export
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
@@ -16,8 +16,15 @@ _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 @click.command(short_help="Write spans and log records as OTLP/JSON Lines.")
 @click.option("-o", "--output", type=_FILE, default="-", help="Where spans go. [default: stdout]")
 @click.option("--logs-output", type=_FILE, help="Where log records go. [default: nowhere]")
+@click.option(
+    "--signals",
+    type=values.SIGNALS,
+    help="Any of traces, logs and episodes. [default: traces, and logs with --logs-output]",
+)
 @reading_command
-def convert(reading: Reading, output: Path, logs_output: Path | None) -> None:
+def convert(
+    reading: Reading, output: Path, logs_output: Path | None, signals: frozenset[str] | None
+) -> None:
     """Write OTLP/JSON Lines, one signal to a file.
 
     A file gets its name only once it is complete. Jaeger's UI can upload the spans.
@@ -30,9 +37,12 @@ def convert(reading: Reading, output: Path, logs_output: Path | None) -> None:
     from kapi2otel.otlp import jsonlines
     from kapi2otel.otlp.resources import Resources
 
-    encoder = Encoder(jsonlines.encode_trace, jsonlines.encode_record)
-    view = View(Wants(logs=logs_output is not None), encoder)
-    outputs = reading.outputs(view, writing=(output, logs_output))
+    if signals and "logs" in signals and not logs_output:
+        raise click.UsageError("Log records go to a file of their own: name it with --logs-output.")
+    chosen = {*(signals or ["traces"]), *(["logs"] if logs_output else [])}
+    export = Export(Encoder(jsonlines.encode_trace, jsonlines.encode_record), chosen)
+    read = reading.outputs(export.view(), writing=(output, logs_output))
+    outputs = export.outputs(read, reading.options, reading.summary)
     resources = Resources(reading.resource_attributes)
     with ExitStack() as files:
         spans = files.enter_context(writing_otlp(output, "traces", resources))

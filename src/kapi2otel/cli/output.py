@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from kapi2otel.model.counts import Count
 from kapi2otel.model.text import printable
-from kapi2otel.report.words import counted, period
+from kapi2otel.model.words import counted, period
 
 if TYPE_CHECKING:
     from kapi2otel.pipeline.summary import Summary
@@ -41,7 +41,7 @@ def silence(stream: TextIO) -> None:
 
 class ProgressLine:
     def __init__(self, summary: "Summary", *, quiet: bool) -> None:
-        self._summary = summary
+        self._summary, self._began = summary, time.monotonic()
         self._next = float("inf") if quiet else time.monotonic() + _PROGRESS_AFTER_SECONDS
 
     def update(self, fraction: float | None) -> None:
@@ -53,7 +53,15 @@ class ProgressLine:
                 counted(counts[Count.ENTRIES], "entry"),
                 counted(counts[Count.TRACES], "trace"),
             )
-            _StatusLine.show(f"Reading: {done}{entries}, {traces}")
+            left = ""
+            if fraction and 0.02 < fraction < 1:
+                seconds = (time.monotonic() - self._began) * (1 - fraction) / fraction
+                left = (
+                    f", about {seconds:.0f} s left"
+                    if seconds < 100
+                    else f", about {seconds / 60:.0f} min left"
+                )
+            _StatusLine.show(f"Reading: {done}{entries}, {traces}{left}")
 
     def announce(self, text: str) -> None:
         if self._next != float("inf"):
@@ -82,6 +90,7 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
         f"{counts[Count.REQUESTS]:,} request" if counts[Count.REQUESTS] else "",
         f"{counts[Count.BLOCKS]:,} block",
         f"{counts[Count.NESTED]:,} nested",
+        f"{counts[Count.ETCD_SPANS]:,} etcd" if counts[Count.ETCD_SPANS] else "",
         f"{counts[Count.STEPS]:,} step",
     ]
     built = f"Built {number_of(Count.TRACES, 'trace')}"
@@ -90,6 +99,9 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
     if counts[Count.LOG_RECORDS]:
         built += f" and {number_of(Count.LOG_RECORDS, 'log record')}"
     lines.append(f"{built}.")
+    if counts[Count.ETCD_TRACES_JOINED]:
+        joined, logged = counts[Count.ETCD_TRACES_JOINED], counts[Count.ETCD_TRACES]
+        lines.append(f"Joined {joined:,} of etcd's {counted(logged, 'trace')} to a request.")
     if counts[Count.UNPARSED] or counts[Count.INCOMPLETE]:
         incomplete = number_of(Count.INCOMPLETE, "block")
         unparsed = number_of(Count.UNPARSED, "entry")

@@ -4,9 +4,12 @@ import functools
 import hashlib
 import json
 import os
+import re
+import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +17,22 @@ import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.output import ProgressLine, say, silence, summary_lines
+from kapi2otel.cli.window import Window
 from kapi2otel.errors import Error
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.text import valid_unicode
-from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, NEVER
+from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, SLOW, in_ms
+from kapi2otel.model.words import WHY_NO_BLOCKS, nanoseconds
 from kapi2otel.pipeline.options import Options, Product, View
-from kapi2otel.report.words import WHY_NO_BLOCKS
+from kapi2otel.stages.redact import Redact
 from kapi2otel.stages.select import Select
+from kapi2otel.stages.where import KEYS
 
 if TYPE_CHECKING:
     from kapi2otel.pipeline.run import Inputs, Output, Run
 
 Command = Callable[..., Any]
+_REDACT_KEY = "KAPI2OTEL_REDACT_KEY"
 
 _OPTIONS: list[Callable[[Command], Command]] = [
     click.argument(
@@ -46,8 +53,8 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     click.option(
         "--since",
         type=values.TIME,
-        help="Leave out what ended before this, such as 2026-04-21T19:16. "
-        "With no offset it is in --timezone, else UTC.",
+        help="Leave out what ended before this: 2026-04-21T19:16, 19:16 on the log's day, or 15m "
+        "before its end. With no offset it is in --timezone, else UTC.",
     ),
     click.option("--until", type=values.TIME, help="Leave out what began after this."),
     click.option(
@@ -55,6 +62,25 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         type=values.DURATION,
         default="0",
         help="Leave out traces shorter than this, such as 750ms or 2s.",
+    ),
+    click.option(
+        "--where",
+        type=values.CONDITION,
+        multiple=True,
+        help=f"Keep requests with KEY=VALUE or KEY!=VALUE; * is a wildcard, and 5xx a class. "
+        f"May be repeated. Keys: {', '.join(KEYS)}.",
+    ),
+    click.option(
+        "--slow-after",
+        type=values.DURATION,
+        default="500ms",
+        help="From this length an audit event or access line becomes a span. [default: 500ms]",
+    ),
+    click.option(
+        "--redact",
+        is_flag=True,
+        help="Replace names and addresses with pseudonyms. "
+        "KAPI2OTEL_REDACT_KEY keeps them the same between runs.",
     ),
     click.option("--service-name", metavar="NAME", help="Set service.name."),
     click.option(
@@ -93,18 +119,16 @@ class Reading:
             if sys.stdin is None or sys.stdin.isatty():
                 raise click.UsageError("Name a log file or directory, or pipe a log in.")
             self.arguments = ["-"]
-        zone = given.pop("timezone")
+        self.window = Window(given.pop("since"), given.pop("until"), given["timezone"])
+        select = Select(min_duration=given.pop("min_duration"), where=given.pop("where"))
         self.options = Options(
-            timezone=zone,
-            select=Select(
-                since=values.instant(given.pop("since"), zone, "--since") or 0,
-                until=values.instant(given.pop("until"), zone, "--until") or NEVER,
-                min_duration=given.pop("min_duration"),
-            ),
-            **{name: given.pop(name) for name in ("year", "id_salt", "jobs")},
+            select=select if self.window.is_relative else self.window.applied_to(select),
+            redact=Redact(_redaction_key()) if given.pop("redact") else None,
+            **{
+                name: given.pop(name)
+                for name in ("timezone", "year", "id_salt", "jobs", "slow_after")
+            },
         )
-        if self.options.select.since > self.options.select.until:
-            raise click.UsageError("--since is later than --until.")
         self.resource_attributes = dict(given.pop("resource_attribute"))
         if service_name := given.pop("service_name"):
             self.resource_attributes["service.name"] = service_name
@@ -114,8 +138,8 @@ class Reading:
         }
         self.quiet, self._strict = given.pop("quiet"), given.pop("strict")
         self._summary_file: Path | None = given.pop("summary_file")
-        self.summary = Summary(lambda text: say(f"warning: {text}"))
-        self.has_sent = False
+        self.summary = Summary(lambda text: self._say(f"warning: {text}"))
+        self.has_sent = self.has_explained_no_blocks = self.lists_fast_requests = False
         self.was_interrupted = False
         self.closing_lines: list[str] = []
         self._progress = ProgressLine(self.summary, quiet=self.quiet)
@@ -123,21 +147,43 @@ class Reading:
     def settings(self) -> dict[str, str]:
         """Return the flags that decide what is sent, for the state file."""
         options = self.options
-        salt = (
-            options.id_salt
-            and hashlib.sha256(options.id_salt.encode(errors="replace")).hexdigest()[:8]
-        )
-        settings = options.select.as_flags() | {"--id-salt": salt and f"(hashed) {salt}"}
+        key = options.redact and os.environ.get(_REDACT_KEY, "")
+        settings = options.select.as_flags() | self.window.as_flags()
+        settings |= {
+            "--id-salt": options.id_salt and _hashed(options.id_salt),
+            "--slow-after": f"{in_ms(options.slow_after):g}ms" * (options.slow_after != SLOW),
+            "--redact": "" if key is None else _hashed(key) if key else "with a new key",
+        }
         return {flag: value for flag, value in settings.items() if value}
+
+    def shown(self, name: str) -> str:
+        """Return the name of an input as the output may have it."""
+        return self.options.redact.name(name) if self.options.redact else name
+
+    def _say(self, text: str) -> None:
+        say(self._hidden(text))
+
+    def _hidden(self, text: str) -> str:
+        """Under --redact, hide the names of files in a message of ours."""
+        if not self.options.redact:
+            return text
+        named = "|".join(map(re.escape, sorted(self.arguments, key=len, reverse=True)))
+        pattern = rf"(?<!\S)(?:{named})(?![a-z])\S*|\S*/\S*|\S+\.(?:log|gz|txt|json)\S*"
+        return re.sub(pattern, lambda found: self.shown(found[0]), text)
 
     def find_inputs(
         self, *, writing: Sequence[Path | None] = (), rereadable: bool = False
     ) -> "Inputs":
-        from kapi2otel.pipeline.run import find_inputs
+        from kapi2otel.pipeline.run import find_inputs, period_of
 
         self.protect(writing)  # now, since a failure writes the summary too
         self._progress.announce("Looking at the input")
+        rereadable = rereadable or self.window.is_relative
         inputs = find_inputs(self.arguments, self.options, self.summary, rereadable=rereadable)
+        self.summary.passed_over = list(map(self.shown, self.summary.passed_over))
+        if self.window.is_relative:
+            select = self.window.applied_to(self.options.select, period_of(inputs, self.options))
+            self.options = replace(self.options, select=select)
         self._progress.clear()
         self.protect(writing, inputs)
         return inputs
@@ -179,6 +225,26 @@ class Reading:
             yield output
         self._progress.clear()
 
+    def _hints(self) -> Iterator[str]:
+        """Say why there may be less than the user expects."""
+        counts, options = self.summary.counts, self.options
+        if not counts[Count.ENTRIES] or counts[LeftOut.ALREADY_SENT]:
+            return
+        select = options.select
+        if select.where and not counts[Count.MATCHED]:
+            conditions = " ".join(map(str, select.where)) if not options.redact else "…"
+            yield f"no request matches --where {conditions}. `kapi2otel requests` lists the values."
+        if 0 < select.min_duration < options.slow_after and not self.lists_fast_requests:
+            floor = nanoseconds(options.slow_after)
+            yield (
+                f"only requests of {floor} or more become traces, whatever --min-duration says. "
+                "--slow-after lowers that for audit events and access lines."
+            )
+        explained = (Count.BLOCKS_READ, Count.AUDIT_EVENTS, Count.TRACES, Count.UNPARSED)
+        if not any(counts[count] for count in (*explained, LeftOut.TRACES_NOT_WANTED)):
+            if not self.has_explained_no_blocks:
+                yield f"the input has no Trace block. {WHY_NO_BLOCKS}"
+
     def close(self, code: int | None = None) -> int:
         """Print and write the summary, and return the exit code."""
         from kapi2otel.delivery.files import replacing
@@ -187,17 +253,8 @@ class Reading:
         counts = summary.counts
         if code is None:
             code = 130 if self.was_interrupted else summary.exit_code(strict=self._strict)
-            saw_requests = (
-                counts[Count.BLOCKS_READ] or counts[Count.AUDIT_EVENTS] or counts[Count.TRACES]
-            )
-            skipped = counts[LeftOut.ALREADY_SENT] or counts[LeftOut.TRACES_NOT_WANTED]
-            if (
-                counts[Count.ENTRIES]
-                and not saw_requests
-                and not skipped
-                and not counts[Count.UNPARSED]
-            ):
-                say(f"warning: the input has no Trace block. {WHY_NO_BLOCKS}")
+            for hint in self._hints():
+                say(f"warning: {hint}")
         if not self.quiet and (counts[Count.ENTRIES] or counts[Count.FILES_ALREADY_SENT]):
             for line in summary_lines(summary, has_sent=self.has_sent) + self.closing_lines:
                 say(line)
@@ -205,6 +262,15 @@ class Reading:
             with replacing(self._summary_file) as file:
                 file.write(json.dumps(summary.as_json(code), indent=2).encode() + b"\n")
         return code
+
+
+def _redaction_key() -> bytes:
+    given = os.environ.get(_REDACT_KEY)
+    return hashlib.blake2b(os.fsencode(given)).digest() if given else secrets.token_bytes(32)
+
+
+def _hashed(secret: str) -> str:
+    return f"(hashed) {hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:8]}"
 
 
 def _identity(path: str) -> object:

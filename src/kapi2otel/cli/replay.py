@@ -3,6 +3,7 @@
 import secrets
 import time
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import click
@@ -10,8 +11,8 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.sending import Sending, sending_options
-from kapi2otel.pipeline.options import View, as_they_are
-from kapi2otel.report.words import period
+from kapi2otel.model.words import period
+from kapi2otel.pipeline.options import as_they_are
 from kapi2otel.stages.shift import Shift
 
 
@@ -37,25 +38,30 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
     """
     from kapi2otel.pipeline.deliver import send_all
     from kapi2otel.pipeline.pacing import Pacer
-    from kapi2otel.pipeline.run import Run, last_time
+    from kapi2otel.pipeline.run import Run, period_of
 
     sending = Sending(reading, given)
     inputs = reading.find_inputs(rereadable=speed is None)
     summary, stop = reading.summary, sending.stop
     options = replace(reading.options, id_salt=reading.options.id_salt + secrets.token_hex(8))
+    export = sending.export
     if speed:
-        view, pacer = View(sending.wants, as_they_are), Pacer(sending.encoder, speed, stop)
+        view, pacer = export.view(as_they_are), Pacer(export.encoder, speed, stop)
         options = replace(options, jobs=1)
         unmoved = Run(inputs, options, view, summary, prompt=True, paced=True, stop=stop)
         with sending.sender() as sender:
-            send_all(pacer.paced(reading.watched(unmoved)), sender, stop, max_rate=sending.max_rate)
+            records = export.noted(reading.watched(unmoved))
+            outputs = chain(pacer.paced(records), export.last_output(options, summary, pacer.moved))
+            send_all(outputs, sender, stop, max_rate=sending.max_rate)
         first, last = pacer.first, pacer.last
     else:
-        ends_at, now = last_time(inputs, options) or 0, time.time_ns()
+        _, ends_at = period_of(inputs, options) or (0, 0)
+        now = time.time_ns()
         options = replace(options, shift=Shift(now - ends_at, not_after=now))
-        run = Run(inputs, options, sending.view, summary, prompt=True, stop=stop)
+        run = Run(inputs, options, export.view(), summary, prompt=True, stop=stop)
         with sending.sender() as sender:
-            send_all(reading.watched(run), sender, stop, max_rate=sending.max_rate)
+            moved = export.outputs(reading.watched(run), options, summary)
+            send_all(moved, sender, stop, max_rate=sending.max_rate)
         first, last = summary.first and summary.first + now - ends_at, now
     if first and last:
         reading.closing_lines.append(f"Replayed as {period(first, last)}.")

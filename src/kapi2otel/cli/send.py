@@ -39,6 +39,14 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         raise click.UsageError("--state needs files: a pipe cannot be read again.")
     if pipes and follow and pipes != reading.arguments:
         raise click.UsageError("--follow takes files and directories, or a pipe, but not both.")
+    if (state or follow) and "episodes" in (given["signals"] or ()):
+        raise click.UsageError(
+            "--signals episodes needs the whole input in one run, so not --state or --follow."
+        )
+    if follow and reading.window.is_relative:
+        raise click.UsageError(
+            "With --follow the log has no end, so --since and --until need dates."
+        )
     sending = Sending(reading, given, follow=follow)
     reading.protect([state])
     settings = reading.settings() | sending.settings()
@@ -53,7 +61,7 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         run = Run(
             inputs,
             reading.options,
-            sending.view,
+            sending.export.view(),
             reading.summary,
             prompt=True,
             marks=marks,
@@ -61,7 +69,7 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         )
         with sending.sender() as sender:
             send_all(
-                reading.watched(run),
+                sending.export.outputs(reading.watched(run), reading.options, reading.summary),
                 sender,
                 sending.stop,
                 max_rate=sending.max_rate,

@@ -15,11 +15,10 @@ from kapi2otel.cli.reading import Command, Reading, with_options
 from kapi2otel.delivery import endpoints
 from kapi2otel.errors import Error
 from kapi2otel.model.counts import Count
-from kapi2otel.model.entries import Wants
 from kapi2otel.model.places import Source
 from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Encoder, OtlpSignal
-from kapi2otel.pipeline.options import View
+from kapi2otel.pipeline.export import Export
 from kapi2otel.sources.stop import Stop
 
 if TYPE_CHECKING:
@@ -53,7 +52,11 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         multiple=True,
         help="A header for log records. May be repeated.",
     ),
-    click.option("--signals", type=values.SIGNALS, help="What to send. [default: traces,logs]"),
+    click.option(
+        "--signals",
+        type=values.SIGNALS,
+        help="Any of traces, logs and episodes. [default: traces,logs]",
+    ),
     click.option(
         "--retry-for",
         type=values.SECONDS,
@@ -69,6 +72,9 @@ _OPTIONS: list[Callable[[Command], Command]] = [
 ]
 
 
+_IF_JAEGER = "If the backend is Jaeger (otherwise see --ui-url):"
+
+
 def sending_options(command: Command) -> Command:
     return with_options(_OPTIONS, command)
 
@@ -81,7 +87,8 @@ class Sending:
         self.max_rate: float | None = given["max_rate"]
         self.stop = Stop()
         self._seconds = 0.0
-        signals: set[OtlpSignal] = given["signals"] or {"traces", "logs"}
+        chosen = given["signals"] or {"traces", "logs"}
+        signals: set[OtlpSignal] = {"logs" if name == "logs" else "traces" for name in chosen}
         own = {
             "logs": {"own_url": given["logs_endpoint"], "own_headers": dict(given["logs_header"])}
         }
@@ -100,9 +107,7 @@ class Sending:
             raise click.UsageError(str(error)) from None
         logs = self._endpoints.get("logs")
         self._logs_are_optional = given["signals"] is None and not (logs and logs.is_own)
-        self.wants = Wants(traces="traces" in signals, logs="logs" in signals)
-        self.encoder = Encoder(protobuf.encode_trace, protobuf.encode_record)
-        self.view = View(self.wants, self.encoder)
+        self.export = Export(Encoder(protobuf.encode_trace, protobuf.encode_record), chosen)
 
     def settings(self) -> dict[str, str]:
         """Return where each signal goes, for the state file."""
@@ -159,12 +164,17 @@ class Sending:
 
         source = Source(component=summary.services.most_common(1)[0][0])
         service = Resources(reading.resource_attributes).attributes(source)["service.name"]
-        reading.closing_lines += advice.links(
-            endpoint, self._ui_url, service, (first, last), summary.slowest
-        )
-        age = 0 if live else time.time_ns() - first
-        for warning in (
-            *advice.too_old_for_tempo(age, last - first, replayed=replayed),
-            *advice.too_many(summary.counts[Count.TRACES], self._seconds),
-        ):
+        ui_url = self._ui_url or advice.likely_ui(endpoint)
+        search = advice.Search(ui_url or "", service)
+        if ui_url:
+            reading.closing_lines.append("In Jaeger:" if self._ui_url else _IF_JAEGER)
+            reading.closing_lines += advice.links(search, (first, last), summary.slowest)
+            if not live:
+                reading.closing_lines += advice.episode_links(search, self.export.episodes)
+        else:
+            reading.closing_lines += advice.ids_alone(summary.slowest)
+        # A user who names Jaeger's UI has no Tempo, and for any other it is not the first news.
+        age = 0 if live or self._ui_url else time.time_ns() - first
+        reading.closing_lines += advice.too_old_for_tempo(age, last - first, replayed=replayed)
+        for warning in advice.too_many(summary.counts[Count.TRACES], self._seconds):
             say(f"warning: {warning}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from typing import Any
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
@@ -11,9 +11,13 @@ import click
 
 from kapi2otel.formats import gotext
 from kapi2otel.model.units import SECOND
+from kapi2otel.stages.where import Condition
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
-_TIME_EXAMPLE = "Write it as 2026-04-21T19:16 or '2026-04-21 19:16:50+02:00'."
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?:[:Z+-].*)?")
+TIME_EXAMPLE = "Write it as 2026-04-21T19:16, '2026-04-21 19:16:50+02:00', 19:16 or 15m."
+# An instant, a time on the log's day, or a length of time before the log's end.
+TypedTime = datetime | time | timedelta
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?")
 
 
@@ -40,31 +44,21 @@ def _duration(text: str) -> int:
     return nanoseconds
 
 
-def _time(text: str) -> datetime:
+def _time(text: str) -> TypedTime:
     plain = re.sub(r" ?(?:UTC|z)$", "Z", text.strip()).replace("t", "T")
-    if not _TIME.fullmatch(plain):
-        raise ValueError(
-            f"{text!r} is ambiguous: it needs a full date, year first. {_TIME_EXAMPLE}"
-        )
+    plain = re.sub(r" (?=[+-])", "", plain)
     try:
-        return datetime.fromisoformat(re.sub(r" (?=[+-])", "", plain))
+        if _TIME.fullmatch(plain):
+            return datetime.fromisoformat(plain)
+        if _TIME_OF_DAY.fullmatch(plain):
+            return time.fromisoformat(f"0{plain}" if plain[1] == ":" else plain)
     except ValueError:
-        raise ValueError(f"{text!r} is not a valid time. {_TIME_EXAMPLE}") from None
-
-
-def instant(time: datetime | None, zone: tzinfo | None, option: str) -> int | None:
-    """Return a typed time in nanoseconds. One with no offset is in `zone`, or else in UTC."""
-    if time is None:
-        return None
-    if time.tzinfo is None:
-        time = time.replace(tzinfo=zone or UTC)
-        if time.utcoffset() != time.replace(fold=1).utcoffset():
-            raise click.BadParameter(
-                f"the clocks changed at that time, so add the offset. {_TIME_EXAMPLE}",
-                param_hint=option,
-            )
-    elapsed = time - datetime(1970, 1, 1, tzinfo=UTC)
-    return max(1, elapsed // timedelta(microseconds=1) * 1000)
+        raise ValueError(f"{text!r} is not a valid time. {TIME_EXAMPLE}") from None
+    if not re.fullmatch(r"[\d. ]+[a-zµ][\w. ]*", text.strip()) or text.strip().endswith(
+        ("am", "pm")
+    ):
+        raise ValueError(f"{text!r} is ambiguous: a date must be whole, year first. {TIME_EXAMPLE}")
+    return timedelta(microseconds=_duration(text) // 1000)
 
 
 def _zone(text: str) -> tzinfo:
@@ -90,8 +84,8 @@ def _pair(text: str) -> tuple[str, str]:
 
 def _signals(text: str) -> frozenset[str]:
     signals = frozenset(word.strip() for word in text.split(","))
-    if not signals <= {"traces", "logs"}:
-        raise ValueError(f"{text!r} is not traces, logs or traces,logs.")
+    if not signals <= {"traces", "logs", "episodes"}:
+        raise ValueError(f"{text!r} is not a list of traces, logs and episodes.")
     return signals
 
 
@@ -105,6 +99,8 @@ def _positive(text: str) -> float:
 def _url(text: str) -> str:
     """Return a base URL, less any credential."""
     url = urlsplit(text if "://" in text else f"http://{text}")
+    if url.scheme not in ("http", "https"):
+        raise ValueError("write it as http://HOST:PORT or https://HOST.")
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
 
 
@@ -114,5 +110,6 @@ SECONDS = Parsed("duration", lambda text: _duration(text) / SECOND)
 TIME = Parsed("time", _time)
 ZONE = Parsed("zone", _zone)
 PAIR = Parsed("key=value", _pair)
+CONDITION = Parsed("key=value", Condition.parse)
 SIGNALS = Parsed("signals", _signals)
 POSITIVE = Parsed("number", _positive)

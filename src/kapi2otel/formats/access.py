@@ -5,12 +5,22 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from kapi2otel.formats import gotext, klog
-from kapi2otel.model.entries import Entry, Facts, Format
+from kapi2otel.model.counts import LeftOut
+from kapi2otel.model.entries import Entry, Facts, Format, Wants
 from kapi2otel.model.facts import LoggedRequest, Teller
+from kapi2otel.model.records import INFO, Hit
+from kapi2otel.model.routes import api_verb, client_of, is_stream, list_cost, route_of
+from kapi2otel.model.signs import is_notable
 from kapi2otel.model.text import Value
-from kapi2otel.model.units import DAY
+from kapi2otel.model.units import DAY, MS, SECOND, SLOW
 
 _UP_TO_1_17 = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\w+)")
+_USUAL = re.compile(
+    r'\] "HTTP" verb="([A-Z]++)" URI="([^"\\?%]{1,500}+)(?:\?([^"\\]{0,500}+))?" '
+    r'latency="([0-9]{1,3})(?:\.([0-9]{1,6}))?(µs|ms)" userAgent="([^"\\]{0,500}+)" '
+    r'(?:(?:audit-ID|srcIP|contentType|apf_\w++|fl_\w++)=(?:"[^"\\]*+"|[0-9]++) )*+resp=([0-9]{3})'
+)
+_UNITS = {"µs": 1000, "ms": MS}
 _OLD_CLIENT = re.compile(r" \[\[?(?P<userAgent>.{0,1100}?)\]? (?P<srcIP>\S{1,60})\]\Z")
 
 
@@ -56,6 +66,41 @@ def _unstructured_pairs(body: str) -> Mapping[str, Value]:
 
 
 def _read(entry: Entry, facts: Facts) -> None:
+    wants = facts.wants
+    is_only_counted = wants.lets_requests_be_counted and (
+        not wants.logs or wants.least_severity > INFO
+    )
+    hits: list[Hit] = []
+    for index, (time, line) in enumerate(klog.timed_lines(entry)):
+        if is_only_counted and line[0] == "I" and (hit := _plain_hit(line, time, entry, wants)):
+            hits.append(hit)
+        else:
+            facts.times.append(time)
+            _read_one(entry.single(index, line, time), facts)
+    if hits:
+        facts.add_hits(entry.source, hits)
+        facts.counts[LeftOut.LOGS_NOT_WANTED] += 0 if entry.already_sent else len(hits)
+        facts.times += [time for time, _ in klog.timed_lines(entry)] if wants.every_time else [time]
+
+
+def _plain_hit(line: str, time: int, entry: Entry, wants: Wants) -> Hit | None:
+    """The fast path, for the usual line of a plain, fast request. A test holds it to the other."""
+    found = _USUAL.fullmatch(line, line.find("]"))
+    if found is None:
+        return None
+    method, path, query, whole, fraction, unit, agent, code = found.groups("")
+    took, status = int(whole + fraction.ljust(9, "0")) * _UNITS[unit] // SECOND, int(code)
+    route = route_of(path)
+    verb = api_verb(method, route, query)
+    if took >= min(SLOW, wants.slow_after) or is_notable(verb, route.resource, status, took):
+        return None
+    if status < 200 or is_stream(method, path, query):
+        return None
+    cost = list_cost(query, entry.source.version) if verb == "list" else 0
+    return time - took, took, "", client_of(agent), verb, route.resource, status, cost
+
+
+def _read_one(entry: Entry, facts: Facts) -> None:
     caller, body = klog.split_header(entry.text)
     attributes = klog.attributes_of(caller, body)
     facts.add_log(entry, klog.SEVERITIES[entry.text[0]], body, attributes)
@@ -79,4 +124,5 @@ ACCESS = Format(
     read=_read,
     continues=klog.takes_any_line,
     has_klog_header=True,
+    comes_in_runs=True,
 )

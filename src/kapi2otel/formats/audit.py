@@ -1,11 +1,11 @@
 """Audit events (audit.k8s.io/v1). Their request and response bodies are never passed on."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from kapi2otel.formats import clocks, gotext
+from kapi2otel.formats import audit_runs, clocks, gotext
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.facts import LoggedRequest, Target, Teller
@@ -24,6 +24,7 @@ _AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit e
 _BEFORE_BODIES = re.compile(
     r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object|"annotations").)*+'
 )
+_WHOLE_LINE = r'\{"kind":"Event","apiVersion":"audit\.k8s\.io/.*+(?<=\})'
 _STAGE_TIME = re.compile(r'"stageTimestamp": ?"([^"]{20,40})"')
 
 
@@ -81,6 +82,20 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
 
 
 def _read(entry: Entry, facts: Facts) -> None:
+    if entry.run_length == 1:
+        _read_one(entry, facts)
+        return
+    others: Sequence[int] = range(entry.run_length)
+    if facts.wants.lets_requests_be_counted:
+        others = audit_runs.count_plain_events(entry, facts, FAILED_OPEN_ANNOTATION)
+    lines = entry.lines() if others else []
+    for index in others:
+        time = _clock(lines[index]).instant or entry.time
+        facts.times.append(time)
+        _read_one(entry.single(index, lines[index], time), facts)
+
+
+def _read_one(entry: Entry, facts: Facts) -> None:
     event = gotext.json_value(entry.text)
     request = read_event(event) if isinstance(event, dict) else None
     if request is None:
@@ -92,6 +107,9 @@ def _read(entry: Entry, facts: Facts) -> None:
         facts.counts[LeftOut.TRACES_NOT_WANTED] += 1
     elif not is_last_stage(event.get("stage"), request.status):
         facts.counts[LeftOut.EARLY_AUDIT_EVENT] += 1
+        if facts.wants.unfinished_requests:
+            request.has_ended = request.is_timed = False
+            facts.requests.append((request, entry.origin()))
     else:
         facts.requests.append((request, entry.origin()))
 
@@ -136,5 +154,7 @@ AUDIT = Format(
     clock=_clock,
     continues=_continues,
     is_over=lambda line: line.endswith("}"),
+    comes_in_runs=True,
+    run=rf"{_WHOLE_LINE}(?:\n{_WHOLE_LINE})*+",
     sign=r'auditID\\*"+ ?:|\bAuditId"?[:,;\t]|io\.k8s\.[\w.]+\.v\d\w*\.[a-z]+\.[a-z]+\b(?!\.)',
 )

@@ -11,6 +11,7 @@ from kapi2otel.formats import (
     audit,
     console,
     cut_klog,
+    etcd,
     klog,
     plain,
     structured,
@@ -28,6 +29,7 @@ FORMATS = (
     trace.FRAGMENT,
     audit.AUDIT,
     structured.JSON,
+    etcd.CAPNSLOG,
     console.ZAP,
     console.LOGRUS,
     console.GRPC,
@@ -64,14 +66,18 @@ def _klog_run(format: Format) -> str:
 
 
 # Nearly all of a plain log can be framed without a look at each line: runs, and whole blocks.
-_RUNS = "|".join(_klog_run(format) for format in _WITH_HEADER if format.comes_in_runs)
+_RUNS = "|".join(
+    f"(?P<{format.name}>{format.run})" if format.run else _klog_run(format)
+    for format in FORMATS
+    if format.comes_in_runs
+)
 WHOLE_ENTRIES = re.compile(
     rf"\n(?:{_RUNS}|(?P<{trace.KLOG_BLOCK.name}>{klog.HEADER}{trace.WHOLE_BLOCK}(?=\n)))", re.ASCII
 )
 
 # Where a log's own text begins, behind a prefix of any kind.
 ANCHOR = re.compile(
-    rf"{klog.HEADER}|{trace.HEADER_MARK}|{trace.LINE_MARK}"
+    rf"{klog.HEADER}|{trace.HEADER_MARK}|{trace.LINE_MARK}|{etcd.CAPNSLOG_HEADER}"
     r'|\{"(?:level":"\w+","ts"|ts"|kind":"Event","apiVersion"):',
     re.ASCII,
 )

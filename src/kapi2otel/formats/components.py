@@ -2,7 +2,8 @@
 
 import re
 
-from kapi2otel.model.places import APISERVER
+from kapi2otel.formats import etcd, klog
+from kapi2otel.model.places import APISERVER, ETCD
 
 # The first that is found wins. k3s runs the others in its own process, so it comes before them.
 _SIGNS = {
@@ -10,6 +11,7 @@ _SIGNS = {
     "rke2": r'msg="Starting rke2 ',
     APISERVER: r"[ /](?:httplog|instance|storage_scheduling|apf_controller|cacher)\.go:\d"
     r'|[ ,]url:/api|"etcd-client"|etcd3"',
+    ETCD: etcd.SIGN,
     "kube-controller-manager": r"[ /](?:controllermanager|garbagecollector|replica_set"
     r"|node_lifecycle_controller|deployment_controller|resource_quota_monitor)\.go:\d",
     "kube-scheduler": r"Starting Kubernetes Scheduler|[ /](?:schedule_one|scheduler)\.go:\d"
@@ -17,10 +19,13 @@ _SIGNS = {
     "kubelet": r"[ /](?:kubelet|kubelet_node_status|kuberuntime_manager|pod_workers)\.go:\d",
     "kube-proxy": r"[ /](?:proxier|server_others)\.go:\d",
 }
+_KLOG = re.compile(klog.HEADER)
 _PATTERNS = {component: re.compile(sign) for component, sign in _SIGNS.items()}
 
 
 def component_in(text: str) -> str:
     """Return the program that a sample of a log is plainly from, if that is not the apiserver."""
     found = next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), APISERVER)
+    if found == ETCD and _KLOG.search(text):  # each line of a mixed log is judged by itself
+        return ""
     return "" if found == APISERVER else found

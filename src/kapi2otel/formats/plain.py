@@ -2,7 +2,7 @@
 
 import re
 
-from kapi2otel.formats import access, clocks, klog, timeouts, trace
+from kapi2otel.formats import access, clocks, etcd, klog, timeouts, trace
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.records import DEBUG, FATAL, INFO
 from kapi2otel.model.text import Value, valid_unicode
@@ -33,7 +33,10 @@ def add_text(
 def add_line(
     entry: Entry, severity: int, body: str, attributes: dict[str, Value], facts: Facts
 ) -> None:
-    """Add a message that klog logged, but that comes without klog's header."""
+    """Add a message that comes without klog's header."""
+    if etcd.wrote(entry, attributes):
+        etcd.add_line(entry, severity, body, attributes, facts)
+        return
     facts.add_log(entry, severity, body, attributes)
     access.add_request(entry, body, attributes, facts)
     timeouts.add_timeout(entry, body, attributes, facts)

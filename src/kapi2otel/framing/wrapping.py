@@ -19,7 +19,7 @@ def wrap_width(lines: list[str]) -> int:
         return 0
     for line, following in pairwise(lines):
         # Lines can be equally long by chance, but not the first two of one entry.
-        if len(line) == width and _goes_on(following):
+        if len(line) == width and _goes_on(following) and not catalog.ANCHOR.search(following):
             is_cut_block = trace.id_in(line) and not trace.is_whole(line)
             if len(following) == width or (is_cut_block and trace.is_whole(line + following)):
                 return width

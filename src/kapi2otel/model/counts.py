@@ -13,6 +13,10 @@ class Count(StrEnum):
     ENTRIES = auto()
     BLOCKS_READ = auto()
     AUDIT_EVENTS = auto()
+    ETCD_SPANS = auto()
+    ETCD_TRACES = auto()
+    ETCD_TRACES_JOINED = auto()
+    MATCHED = auto()  # by --where
     TRACES = auto()
     SPANS = auto()
     REQUESTS = auto()
@@ -34,6 +38,7 @@ class LeftOut(StrEnum):
 
     OUTSIDE_THE_WINDOW = "outside --since and --until"
     TOO_SHORT = "shorter than --min-duration"
+    NO_MATCH = "not matched by --where"
     LOGS_NOT_WANTED = "log records not asked for"
     TRACES_NOT_WANTED = "traces not asked for"
     FAST_AUDIT_EVENT = "audit event of a fast request or a stream"
@@ -45,7 +50,7 @@ class LeftOut(StrEnum):
     TOO_LONG = "past a limit"
 
 
-BY_THE_USER = (LeftOut.OUTSIDE_THE_WINDOW, LeftOut.TOO_SHORT)
+BY_THE_USER = (LeftOut.OUTSIDE_THE_WINDOW, LeftOut.TOO_SHORT, LeftOut.NO_MATCH)
 
 Counts = Counter[Count | LeftOut]
 

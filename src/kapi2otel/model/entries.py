@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from operator import attrgetter
 from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
-from kapi2otel.model.facts import Block, LoggedRequest, Timeout
+from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
 from kapi2otel.model.places import LINE, File, Origin, Source, line_of
-from kapi2otel.model.records import LogRecord
+from kapi2otel.model.records import WARN, Hit, LogRecord
 from kapi2otel.model.text import Value
+from kapi2otel.model.units import SLOW
 
 Stamp = str | int | float | None
 _MOST_NOTICES = 10
@@ -46,7 +48,9 @@ class Format:
     # An envelope can look the same, so `begins` is tried only once none was found.
     is_loose: bool = False
     is_block: bool = False
-    comes_in_runs: bool = False  # `read` takes many one-line entries as one
+    # `read` takes many one-line entries as one. With a klog header, `run` follows from `begins`.
+    comes_in_runs: bool = False
+    run: str = ""  # a pattern for them
 
     def __post_init__(self) -> None:
         _FORMATS[self.name] = self
@@ -89,12 +93,29 @@ class Entry:
         """Return the text of each entry that this one stands for."""
         return self.text.split("\n") if self.run_length > 1 else [self.text]
 
+    def single(self, index: int, line: str, time: int) -> "Entry":
+        """Return one entry of a run."""
+        position, text = self.position + index * LINE, line.rstrip()
+        return Entry(
+            *(self.format, text, self.file, position, self.source, self.stamp, self.header),
+            *(time, self.utc_offset, 1, self.already_sent),
+        )
+
     def origin(self, index: int = 0, time: int = 0) -> Origin:
         position = self.position + index * LINE
         return Origin(time or self.time, self.source, self.file, position, self.already_sent)
 
 
 _fields_of = attrgetter(*Entry.__slots__)
+
+
+class FastRequests(Enum):
+    """What becomes of requests that are too fast for a trace."""
+
+    DROPPED = auto()
+    COUNTED = auto()  # as hits, unless there is something to note about one
+    KEPT = auto()
+    JOINED = auto()  # kept, and once only, though an access line and an audit event both tell it
 
 
 class Wants(NamedTuple):
@@ -104,6 +125,13 @@ class Wants(NamedTuple):
     logs: bool = True
     least_severity: int = 0
     every_time: bool = False  # of entries that are left out, and not just the first and last
+    fast_requests: FastRequests = FastRequests.DROPPED
+    unfinished_requests: bool = False
+    slow_after: int = SLOW
+
+    @property
+    def lets_requests_be_counted(self) -> bool:
+        return self.traces and self.fast_requests in (FastRequests.DROPPED, FastRequests.COUNTED)
 
 
 @dataclass(slots=True)
@@ -116,8 +144,14 @@ class Facts:
     requests: list[tuple[LoggedRequest, Origin]] = field(default_factory=list)
     timeouts: list[tuple[Timeout, Origin]] = field(default_factory=list)
     times: list[int] = field(default_factory=list)  # of entries in runs that gave no record
+    hits: dict[Source, list[Hit]] = field(default_factory=dict)
+    etcd_traces: list[tuple[EtcdTrace, Origin]] = field(default_factory=list)
     counts: Counts = field(default_factory=Counter)
     notices: list[Notice] = field(default_factory=list)
+
+    def add_hits(self, source: Source, hits: list[Hit]) -> None:
+        if self.wants.fast_requests is FastRequests.COUNTED:
+            self.hits.setdefault(source, []).extend(hits)
 
     def add_log(self, entry: Entry, severity: int, body: str, attributes: dict[str, Value]) -> None:
         if entry.already_sent:
@@ -141,3 +175,6 @@ class Facts:
             remedy = "It is kept as a log record; the original file may have it whole."
             self.notices.append(Notice(kind, f"{where}: {reason}. {remedy}"))
         self.add_log(entry, 0, text, {"kapi2otel.unparsed": True})
+
+
+FOR_A_DIAGNOSIS = Wants(least_severity=WARN, fast_requests=FastRequests.COUNTED)

@@ -73,6 +73,7 @@ class LoggedRequest:
     user: str = ""
     timeout: int | None = None  # that the client asked for
     is_timed: bool = True  # false where an export dropped one of the two times
+    has_ended: bool = True
     failed_open: tuple[str, ...] = ()  # the webhooks that were skipped
     target: Target | None = None  # only an audit event states it
     attributes: dict[str, Value] = field(default_factory=dict)  # for its span, besides the above
@@ -81,3 +82,23 @@ class LoggedRequest:
     @property
     def is_stream(self) -> bool:
         return is_stream(self.verb, self.path, self.query, self.status)
+
+
+class EtcdStep(NamedTuple):
+    name: str
+    fields: dict[str, str]
+    duration: int
+
+
+class EtcdTrace(NamedTuple):
+    """A slow call, as the member of etcd that served it tells it."""
+
+    number: int | None  # the text form has slow-read lines instead, with no number
+    operation: str
+    fields: dict[str, str]
+    key: str
+    start: int
+    end: int
+    steps: list[EtcdStep]
+    error: str = ""
+    is_key_only: bool = False  # a "request stats" line, which names the key of a trace

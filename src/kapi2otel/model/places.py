@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 APISERVER = "kube-apiserver"
+ETCD = "etcd"
 SERVES_THE_API = (APISERVER, "k3s", "openshift-apiserver")
 
 # A position orders the text of a file: the line number, then the column or event in that line.
@@ -12,6 +13,11 @@ LINE = 1 << 40
 
 def line_of(position: int) -> int:
     return abs(position) // LINE
+
+
+def column_of(position: int) -> int:
+    """Return where an entry begins in a line that holds several, or 0 for the first."""
+    return position % LINE + 1 if position > 0 and position % LINE else 0
 
 
 class Source(NamedTuple):
@@ -49,3 +55,12 @@ class Origin(NamedTuple):
     file: File
     position: int
     already_sent: bool = False
+
+
+class Stint(NamedTuple):
+    """The time that one writer's entries cover in a part of one file."""
+
+    source: Source
+    file: str
+    first: int
+    last: int

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Literal, NamedTuple, get_args
+from typing import Final, Literal, NamedTuple, get_args
 
 from kapi2otel.model.counts import Counts
-from kapi2otel.model.places import Source
+from kapi2otel.model.places import Source, Stint
+from kapi2otel.model.signs import Signal
 from kapi2otel.model.text import Value
 
 Cause = Literal[
@@ -31,6 +32,17 @@ SEVERITY_NAMES = {0: "", DEBUG: "DEBUG", INFO: "INFO", WARN: "WARN", ERROR: "ERR
 SpanKind = Literal["server", "client", "internal"]
 
 
+class SpanEvent(NamedTuple):
+    time: int
+    name: str
+    attributes: Mapping[str, Value]
+
+
+class SpanLink(NamedTuple):
+    trace_id: str
+    span_id: str
+
+
 class Span(NamedTuple):
     """One span. `parent_id` is None at the root, and `error` is None unless it failed."""
 
@@ -42,6 +54,9 @@ class Span(NamedTuple):
     end: int
     attributes: Mapping[str, Value]
     error: str | None
+    source: Source | None = None  # if it is not the trace's own, as with a span of etcd's
+    events: tuple[SpanEvent, ...] = ()
+    links: tuple[SpanLink, ...] = ()
 
 
 # An interval that a request spent on one cause: its start, its end and the cause.
@@ -78,6 +93,7 @@ class LogRecord(NamedTuple):
     source: Source
     file: str = ""
     line: int = 0
+    signal: Signal | None = None
 
 
 class Work(Enum):
@@ -87,6 +103,7 @@ class Work(Enum):
     UNPAIRED_CALL = auto()  # a storage or webhook call whose request is not known
     OWN_WORK = auto()  # of the server, on no one's behalf
     CLIENT_SIDE = auto()  # of an informer, the scheduler or a kubelet
+    ETCD = auto()  # a trace of etcd's that no request claims
 
 
 class WebhookCall(NamedTuple):
@@ -105,6 +122,7 @@ class Request:
     source: Source
     file: str
     line: int
+    column: int = 0  # of a line that holds many entries
     trace_id: str
     audit_id: str = ""
     # Who
@@ -131,9 +149,11 @@ class Request:
     is_presumed: bool = False
     shares: Mapping[Cause, int] = field(default_factory=dict)
     webhook_calls: tuple[WebhookCall, ...] = ()
+    signal: Signal | None = None  # that its error shows
     # What tells of it
     has_block: bool = False
     is_logged_whole: bool = False  # by an access line or an audit event
+    has_ended: bool = True
     is_timed: bool = True  # false if it had not ended, or an export dropped one of its times
     incomplete_blocks: int = 0
     trace: Trace | None = None
@@ -145,13 +165,30 @@ class Request:
     @property
     def is_slow(self) -> bool:
         """Tell whether it is among the server's slow requests. A stream is meant to last."""
-        return bool(self.trace) and not self.is_stream and self.work is not Work.CLIENT_SIDE
+        is_the_servers = self.work not in (Work.CLIENT_SIDE, Work.ETCD)
+        return bool(self.trace) and not self.is_stream and is_the_servers
+
+    @property
+    def has_message(self) -> bool:
+        """Tell whether its error says more than its status does."""
+        return self.error not in (None, f"HTTP {self.status}")
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
 
     @property
     def cause_basis(self) -> Literal["logged", "presumed"] | None:
         if self.cause == UNKNOWN:
             return None
         return "presumed" if self.is_presumed else "logged"
+
+
+# All that the load needs of a request: its start, its duration (0 for a stream), user, client,
+# verb, resource, status and list_cost. It is a plain tuple since there are millions.
+Hit = tuple[int, int, str, str, str, str, int, int]
+START: Final = 0
+DURATION: Final = 1
 
 
 @dataclass(slots=True)
@@ -162,6 +199,10 @@ class Records:
     logs: list[LogRecord] = field(default_factory=list)
     counts: Counts = field(default_factory=Counter)
     times: list[int] = field(default_factory=list)  # that the batch covers, as logged
+    stints: list[Stint] = field(default_factory=list)
+    hits: dict[Source, list[Hit]] = field(default_factory=dict)  # requests that have no record
+    # The audit ids of requests that were filtered out, whose early events must not be listed.
+    ended_unseen: list[str] = field(default_factory=list)
 
     def slow_requests(self) -> list[Request]:
         return [request for request in self.requests if request.is_slow]

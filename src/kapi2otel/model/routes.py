@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from kapi2otel.model.text import clip
+
 _RESOURCE_PATH = re.compile(
     r"(?P<prefix>/api/[^/]+|/apis/[^/]+/[^/]+)(?P<watch>/watch)?"
     # /namespaces/x/status and /finalize belong to the namespace itself.
@@ -40,6 +42,22 @@ METHODS = {method: method for method in _HTTP_METHODS} | {
     "DELETECOLLECTION": "DELETE",
 }
 _API_VERBS = {"POST": "create", "PUT": "update", "APPLY": "patch", "WATCHLIST": "watch"}
+
+
+# The groups that the apiserver serves itself. Any other may be another server's.
+BUILT_IN_GROUPS = frozenset(
+    ["apps", "autoscaling", "batch", "extensions", "policy"]
+    + [
+        f"{name}.k8s.io"
+        for name in (
+            *("admissionregistration", "apiextensions", "apiregistration", "authentication"),
+            *("authorization", "certificates", "coordination", "discovery", "events"),
+            *("flowcontrol.apiserver", "internal.apiserver", "networking", "node"),
+            *("rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
+        )
+    ]
+)
+HEALTH_CHECKS = ("/readyz", "/livez", "/healthz")
 
 
 class Route(NamedTuple):
@@ -93,6 +111,7 @@ def api_verb(verb: str, route: Route, query: str) -> str:
 def client_of(agent: str) -> str:
     """Return the first word of a user agent."""
     # The controller manager names each of its controllers at the end.
+    agent = clip(agent)
     _, is_controller, account = agent.rpartition("/system:serviceaccount:")
     program = agent.partition(" ")[0] or "unknown"
     return f"{program} ({account.rpartition(':')[2]})" if is_controller else program
@@ -101,3 +120,31 @@ def client_of(agent: str) -> str:
 def query_value(query: str, key: str) -> str | None:
     _, found, rest = f"&{query}".partition(f"&{key}=")
     return rest.partition("&")[0] if found else None
+
+
+# What makes a list expensive, as bits.
+UNBOUNDED, UNCACHED = 1, 2
+
+
+@lru_cache(maxsize=4096)
+def list_cost(query: str, server_version: str) -> int:
+    limit, version = query_value(query, "limit"), query_value(query, "resourceVersion")
+    has_limit = limit not in (None, "", "0")
+    cost = 0
+    # At version 0 the cache answers, and ignores the limit. One name is one object.
+    if (not has_limit or version == "0") and "fieldSelector=metadata.name" not in query:
+        cost |= UNBOUNDED
+    is_exact = (
+        query_value(query, "continue") or query_value(query, "resourceVersionMatch") == "Exact"
+    )
+    # From 1.31 the cache serves a list of the newest version too.
+    reads_newest_from_etcd = not version and 0 < minor_version(server_version) <= 30
+    if is_exact or (has_limit and version not in (None, "", "0")) or reads_newest_from_etcd:
+        cost |= UNCACHED
+    return cost
+
+
+def minor_version(version: str) -> int:
+    """Return the 30 of v1.30.3, or 0 if it is not known."""
+    found = re.match(r"v?1\.(\d{1,3})\b", version)
+    return int(found[1]) if found else 0

@@ -24,15 +24,20 @@ class Encoder:
     encode_record: Callable[[LogRecord], bytes]
 
     def __call__(self, records: Records) -> Encoded:
-        traces = [
-            {request.source: self.encode_trace(request.trace)}
-            for request in records.requests
-            if request.trace
-        ]
+        traces = [self.trace(request.trace) for request in records.requests if request.trace]
         logs: Batch = {}
         for source, same_source in groupby(records.logs, attrgetter("source")):
             logs.setdefault(source, []).extend(map(self.encode_record, same_source))
         return Encoded(traces, logs)
+
+    def trace(self, trace: Trace) -> Batch:
+        encoded = self.encode_trace(trace)
+        if trace.spans[-1].source is None:  # spans of another service come last
+            return {trace.source: encoded}
+        batch: Batch = {}
+        for span, item in zip(trace.spans, encoded, strict=True):
+            batch.setdefault(span.source or trace.source, []).append(item)
+        return batch
 
 
 def size_of(batch: Batch) -> int:

@@ -58,6 +58,13 @@ def _encode_span(trace_id: str, span: Span) -> bytes:
         "status": {} if span.error is None else {"message": span.error, "code": STATUS_ERROR},
         "flags": PARENT_IS_KNOWN_LOCAL,
     }
+    if span.events:
+        encoded["events"] = [
+            {"timeUnixNano": str(time), "name": name, "attributes": _attributes(attributes)}
+            for time, name, attributes in span.events
+        ]
+    if span.links:
+        encoded["links"] = [{"traceId": to.trace_id, "spanId": to.span_id} for to in span.links]
     return _dump(encoded)
 
 

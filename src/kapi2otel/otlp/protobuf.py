@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from kapi2otel.model.places import Source
-from kapi2otel.model.records import SEVERITY_NAMES, LogRecord, Span, Trace
+from kapi2otel.model.records import SEVERITY_NAMES, LogRecord, Span, SpanEvent, SpanLink, Trace
 from kapi2otel.model.text import Value
 from kapi2otel.otlp.batches import Batch
 
@@ -107,18 +107,30 @@ def encode_trace(trace: Trace) -> list[bytes]:
 
 
 def _encode_span(trace_id: bytes, span: Span) -> bytes:
-    span_id, parent_id, name, kind, start, end, attributes, error = span
+    span_id, parent_id, name, kind, start, end, attributes, error, _, events, links = span
     parts = [
         trace_id,
         bytes.fromhex(f"1208{span_id}2208{parent_id}" if parent_id else f"1208{span_id}"),
         _name(name),
         _SPAN_TIMES(0x30, SPAN_KINDS[kind], 0x39, start, 0x41, end),
         *map(_span_attribute, attributes.items()),
+        *map(_event, events),
+        *map(_link, links),
         b"\x7a\x00" if error is None else _error_status(error),
         _SPAN_FLAGS,
     ]
     encoded = b"".join(parts)
     return _before_item(len(encoded)) + encoded
+
+
+def _event(event: SpanEvent) -> bytes:
+    parts = [b"\x09" + struct.pack("<Q", event.time), _field(b"\x12", event.name.encode())]
+    parts += [_attribute(b"\x1a", *pair) for pair in event.attributes.items()]
+    return _field(b"\x5a", b"".join(parts))
+
+
+def _link(link: SpanLink) -> bytes:
+    return _field(b"\x6a", bytes.fromhex(f"0a10{link.trace_id}1208{link.span_id}"))
 
 
 def _error_status(error: str) -> bytes:

@@ -19,7 +19,7 @@ def readable_spans(trace: Trace, resources: Resources) -> list[ReadableSpan]:
             name=span.name,
             context=context(span.span_id),
             parent=context(span.parent_id) if span.parent_id else None,
-            resource=resources.of(trace.source),
+            resource=resources.of(span.source or trace.source),
             attributes=span.attributes,
             kind=SpanKind[span.kind.upper()],
             status=Status() if span.error is None else Status(StatusCode.ERROR, span.error),

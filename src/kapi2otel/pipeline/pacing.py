@@ -24,6 +24,11 @@ class Pacer:
         self._encoder, self._speed, self._stop = encoder, speed, stop
         self.first: int | None = None
         self.last: int | None = None
+        self._began = (0, 0)  # in the log, and in the present
+
+    def moved(self, then: int) -> int:
+        """Return when a time of the log was played."""
+        return min(self._began[1] + int((then - self._began[0]) / self._speed), time.time_ns())
 
     def paced(self, outputs: Iterable[Output[Records]]) -> Iterator[Output[Encoded]]:
         began = None  # in the log, and in the present
@@ -39,7 +44,7 @@ class Pacer:
             # A live pipe or a slow receiver can fall behind, and the dates must not.
             if ended > latest and due < time.time_ns() - _MOST_BEHIND:
                 began = (ended, due := time.time_ns())
-            latest = max(latest, ended)
+            latest, self._began = max(latest, ended), began
             while (wait := (due - time.time_ns()) / SECOND) > 0:
                 if self._stop.is_requested():
                     return

@@ -11,14 +11,15 @@ from typing import Generic, NamedTuple
 
 from kapi2otel import limits
 from kapi2otel.model.counts import Count, Notice, Trouble
-from kapi2otel.model.entries import Wants
+from kapi2otel.model.entries import FastRequests, Wants
 from kapi2otel.model.places import Source
 from kapi2otel.model.records import Records
 from kapi2otel.model.units import NEVER, SECOND, utc
+from kapi2otel.model.words import nanoseconds
 from kapi2otel.pipeline.merge import Merger, Turn
 from kapi2otel.pipeline.options import Options, Plan, Product, View
 from kapi2otel.pipeline.ordering import Merged, Ordering, Sorted
-from kapi2otel.pipeline.samples import has_audit_events, heads_of
+from kapi2otel.pipeline.samples import has_access_lines, has_audit_events, heads_of
 from kapi2otel.pipeline.steps import Result, build_requests, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
@@ -95,7 +96,6 @@ class Run(Generic[Product]):
 
         With `paced`, traces are needed in step with log records.
         """
-        self._plan = Plan(options, view)
         self._summary = summary
         self._watcher = inputs.watcher
         follow = inputs.watcher is not None
@@ -115,9 +115,14 @@ class Run(Generic[Product]):
         self._files = [found for rotated in inputs.sets for found in rotated.inputs]
         streams = self._streams(inputs.sets, inputs.findings)
         self._merger = Merger(streams, self._context.stop, self._discover if follow else None)
-        self._joiner = Joiner()
+        self._joiner = Joiner(expects_etcd=any(found.has_etcd for found in inputs.findings))
         is_streamed = paced or self._bookmarks or any(found.live for found in self._files)
         must_sort = not is_streamed and any(map(has_audit_events, self._files))
+        counts_all = view.wants.fast_requests is not FastRequests.DROPPED
+        pairs = zip(inputs.sets, inputs.findings, strict=True)
+        others = [file for rotated, found in pairs if not found.is_audit for file in rotated.inputs]
+        is_told_twice = counts_all and must_sort and any(map(has_access_lines, others))
+        self._plan = Plan(options, view, is_told_twice)
         self._ordering: Ordering = Sorted() if must_sort else Merged()
 
     def outputs(self) -> Iterator[Output[Product]]:
@@ -169,10 +174,20 @@ class Run(Generic[Product]):
                 if isinstance(self._ordering, Sorted) and self._context.stop.is_requested():
                     return
             joiner.flush()
+            self._warn_of_skew()
         finished = self._finished()
         for start in range(0, len(finished), _BUILT_AT_ONCE):
             yield Output([], 0), finished[start : start + _BUILT_AT_ONCE]
         yield Output([], NEVER), []
+
+    def _warn_of_skew(self) -> None:
+        for member, offset in self._joiner.etcd.skew.too_far().items():
+            text = (
+                f"{member}: etcd's clock is {nanoseconds(abs(offset))} "
+                f"{'ahead of' if offset > 0 else 'behind'} the apiserver's, so its traces are not "
+                "joined, and its lines may not be matched with the trouble that they explain."
+            )
+            self._summary.notify(Notice(Trouble.NOTE, text))
 
     def _finished(self) -> list[Joined]:
         finished = self._joiner.take_finished()
@@ -209,12 +224,12 @@ class Run(Generic[Product]):
         return self._streams(sets, examine(sets, self._plan.options))
 
 
-def last_time(inputs: Inputs, options: Options) -> int | None:
-    """Read the inputs once, to learn when they end."""
+def period_of(inputs: Inputs, options: Options) -> tuple[int, int] | None:
+    """Read the inputs once, to learn when they begin and end."""
     summary = Summary(show=lambda text: None)
     for _ in Run(inputs, options, View(Wants(logs=False), _nothing), summary).outputs():
         pass
-    return summary.last
+    return (summary.first, summary.last) if summary.first and summary.last else None
 
 
 def _nothing(records: Records) -> None:

@@ -11,12 +11,13 @@ from kapi2otel.model.records import Records
 from kapi2otel.report.model import Coverage, TimeRange
 
 _SHOWN_OF_EACH_KIND = {Trouble.UNPARSED: 5, Trouble.PARTIAL: 20}
-_SLOWEST = 3
+_SLOWEST = 100  # as many as a search in Jaeger lists
 _SPAN_COUNTS = {
     "request": Count.REQUESTS,
     "block": Count.BLOCKS,
     "nested": Count.NESTED,
     "step": Count.STEPS,
+    "etcd": Count.ETCD_SPANS,
 }
 
 

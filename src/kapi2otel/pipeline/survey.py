@@ -1,20 +1,22 @@
 """What must be known of each log before it is read: its year, its zone and who wrote it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from kapi2otel.dating import clues
 from kapi2otel.dating.calendar import Calendar, Opening
-from kapi2otel.formats import audit, clocks, klog, plain, structured
+from kapi2otel.formats import audit, clocks, etcd, klog, plain, structured
 from kapi2otel.formats.components import component_in
 from kapi2otel.model.entries import Entry
-from kapi2otel.model.places import SERVES_THE_API, Source
+from kapi2otel.model.places import ETCD, SERVES_THE_API, Source
 from kapi2otel.model.units import DAY, SECOND
 from kapi2otel.pipeline.audit_match import match_audit_logs
 from kapi2otel.pipeline.options import Options
 from kapi2otel.pipeline.samples import layout_of, sampled
 from kapi2otel.sources.discovery import RotatedSet
 
+_ETCD_SIGN = re.compile(etcd.SIGN)
 _ZONE_MARKS = ('"ts', "(started", 'time="')
 _YEAR_MARKS = (*_ZONE_MARKS, "total time", plain.FILE_HEADER, "stageTimestamp")
 
@@ -29,6 +31,7 @@ class Findings:
     zone_is_known: bool
     lacks_dates: bool
     is_audit: bool
+    has_etcd: bool  # it is a member's log, or may have one mixed in
 
 
 def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
@@ -80,7 +83,7 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     batches = sampled(rotated.inputs, rotated.source, lambda text: any(m in text for m in marks))
     head = next(batches, [])
     live = clues.stamps_are_live(head)
-    is_audit = 2 * sum(entry.format is audit.AUDIT for entry in head) > len(head)
+    is_audit = 2 * sum(e.run_length for e in head if e.format is audit.AUDIT) > len(head)
     # A block's clock can be compared with a time that is known, but a plain log has none.
     has_instants = any(entry.stamp or entry.format is structured.JSON for entry in head)
     wall = offset = None
@@ -112,6 +115,8 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
         for entry in head
         if not is_audit and not entry.format.is_loose
     }
+    texts = (entry.text[:200] for entry in head)
+    services = {source.service, *(entry.source.service for entry in head)}
     return Findings(
         source=source,
         writers={writer for writer in writers if writer.service in SERVES_THE_API},
@@ -123,6 +128,7 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
         or (has_instants and not has_wall_clocks),
         lacks_dates=bool(head) and not wall and not any(map(_states_a_date, head)),
         is_audit=is_audit,
+        has_etcd=not services.isdisjoint((ETCD, "k3s")) or any(map(_ETCD_SIGN.search, texts)),
     )
 
 

@@ -8,12 +8,13 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count, islice
+from itertools import chain, count, islice
 
 from kapi2otel import limits
 from kapi2otel.model.places import Source
 from kapi2otel.model.units import SECOND
 from kapi2otel.rebuild import pairing
+from kapi2otel.rebuild.etcd_joins import EtcdJoiner
 from kapi2otel.rebuild.parts import Joined, Part, Role
 from kapi2otel.rebuild.timeout_lines import TimeoutLines
 from kapi2otel.rebuild.timing import SLACK
@@ -37,23 +38,24 @@ class _Waiting(Joined):
 
 
 class Joiner:
-    def __init__(self) -> None:
+    def __init__(self, *, expects_etcd: bool = False) -> None:
         self.now = 0
+        self.etcd = EtcdJoiner(expects_traces=expects_etcd)  # takes what is finished here
         self._waiting: dict[_Waiting, None] = {}  # oldest first
         # By audit id, by ("path", path), and blocks with no audit id by their source.
         self._index: dict[object, dict[_Waiting, None]] = {}
         self._agenda: list[tuple[int, int, _Waiting]] = []
         self._order = count()
         self._timeouts = TimeoutLines()
-        self._finished: list[Joined] = []
 
     def pending(self) -> Iterator[Joined]:
-        return iter(self._waiting)
+        return chain(self._waiting, self.etcd.pending())
 
     def horizon(self) -> int:
         """Return a time before which nothing is still waiting."""
         oldest = next(iter(self._waiting), None)
-        return min(part.origin.logged_at for part in oldest.parts()) if oldest else self.now
+        times = [part.origin.logged_at for part in oldest.parts()] if oldest else [self.now]
+        return min(*times, self.etcd.horizon())
 
     def add_all(self, parts: list[Part]) -> None:
         for part in parts:
@@ -67,6 +69,8 @@ class Joiner:
             self._add_inner(part)
         elif part.role is Role.TIMEOUT:
             self._add_timeout(part)
+        elif part.role in (Role.ETCD, Role.ETCD_KEY):
+            self.etcd.add_trace(part)
         elif part.role is Role.ALONE:
             self._hold(_Waiting(part), SHORT_WAIT)  # only to keep its place among the others
         else:
@@ -81,16 +85,17 @@ class Joiner:
             due, _, waiting = heapq.heappop(self._agenda)
             if waiting.due == due and waiting in self._waiting:
                 self._on_due(waiting)
+        self.etcd.advance(self.now)
         if len(self._agenda) > 2 * len(self._waiting) + 1_000:  # the log's clock has stopped
             self._agenda = sorted(item for item in self._agenda if item[2] in self._waiting)
 
     def flush(self) -> None:
         while self._waiting:
             self.advance(self.now + LONG_WAIT)
+        self.etcd.flush()
 
     def take_finished(self) -> list[Joined]:
-        finished, self._finished = self._finished, []
-        return finished
+        return self.etcd.take_finished()
 
     def _add_handler(self, handler: Part) -> None:
         waiting = _Waiting(handler)
@@ -245,7 +250,7 @@ class Joiner:
     def _finish(self, waiting: _Waiting) -> None:
         joined = Joined(waiting.main, waiting.inner, waiting.requests)
         joined.timed_out = self._timeouts.take(joined)
-        self._finished.append(joined)
+        self.etcd.add_request(joined)
         self._forget(waiting)
 
     def _forget(self, waiting: _Waiting) -> None:

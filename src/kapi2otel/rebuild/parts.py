@@ -4,12 +4,13 @@ import pickle
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
-from kapi2otel.model.facts import Block, LoggedRequest, Teller, Timeout
+from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Teller, Timeout
 from kapi2otel.model.places import Origin
 from kapi2otel.model.routes import METHODS
 from kapi2otel.model.units import SLOW
 from kapi2otel.rebuild import vocabulary
 from kapi2otel.rebuild.deadlines import ran_out_of_time
+from kapi2otel.rebuild.etcd_keys import key_in_etcd, keys_in_block
 
 _SUBJECTS = ("url", "key", "type", "resource", "custom-resource-definition")
 
@@ -21,6 +22,8 @@ class Role(IntEnum):
     ACCESS = auto()
     AUDIT = auto()
     TIMEOUT = auto()  # a line that says so; it marks a request, and is no part of its trace
+    ETCD = auto()
+    ETCD_KEY = auto()  # a line that names the key of one of etcd's traces
 
 
 @dataclass(slots=True, eq=False)
@@ -33,10 +36,12 @@ class Part:
     start: int
     end: int
     origin: Origin
-    _fact: Block | LoggedRequest | bytes
+    _fact: Block | LoggedRequest | EtcdTrace | bytes
     stands_alone: bool = True  # worth a trace even if nothing joins it
     failed: bool = False  # the request may have ended before its handler did
     inferred: bool = False  # joined by time and type, for want of an audit id
+    keys: tuple[str, ...] = ()  # in storage; see etcd_keys.py
+    clock_offset: int = 0  # of the member of etcd that logged it
 
     @property
     def block(self) -> Block:
@@ -50,6 +55,12 @@ class Part:
         assert isinstance(fact, LoggedRequest)
         return fact
 
+    @property
+    def etcd_trace(self) -> EtcdTrace:
+        fact = self._unpacked()
+        assert isinstance(fact, EtcdTrace)
+        return fact
+
     def _unpacked(self) -> object:
         if isinstance(self._fact, bytes):
             self._fact = pickle.loads(self._fact)
@@ -59,7 +70,7 @@ class Part:
         # The process that joins never looks at the fact, so it passes through there as bytes.
         fact = self._fact if isinstance(self._fact, bytes) else pickle.dumps(self._fact)
         keys = (self.role, self.name, self.audit_id, self.subject, self.detail)
-        flags = (self.stands_alone, self.failed, self.inferred)
+        flags = (self.stands_alone, self.failed, self.inferred, self.keys, self.clock_offset)
         return Part, (*keys, self.start, self.end, self.origin, fact, *flags)
 
 
@@ -71,9 +82,11 @@ class Joined:
     inner: list[Part] = field(default_factory=list)
     requests: list[Part] = field(default_factory=list)  # an access line comes first
     timed_out: bool = False  # as a line says
+    etcd: list[Part] = field(default_factory=list)  # the traces of its calls
 
     def parts(self) -> list[Part]:
-        return [self.main, *self.inner, *self.requests] if self.main else self.requests
+        own = [self.main, *self.inner] if self.main else []
+        return own + self.requests + self.etcd
 
 
 def block_part(block: Block, start: int, origin: Origin) -> Part:
@@ -89,17 +102,24 @@ def block_part(block: Block, start: int, origin: Origin) -> Part:
     subject = next(filter(None, map(fields.get, _SUBJECTS)), "")
     detail = fields.get("user-agent") or fields.get("operation", "")
     end = start + block.total
-    return Part(role, name, audit_id or "", subject, detail, start, end, origin, block)
+    keys = keys_in_block(block)
+    return Part(role, name, audit_id or "", subject, detail, start, end, origin, block, keys=keys)
 
 
-def may_have_a_trace(request: LoggedRequest) -> bool:
+def etcd_part(trace: EtcdTrace, origin: Origin) -> Part:
+    role, key = Role.ETCD_KEY if trace.is_key_only else Role.ETCD, key_in_etcd(trace)
+    times, keys = (trace.start, trace.end), (key,) if key else ()
+    return Part(role, trace.operation, "", trace.key, "", *times, origin, trace, keys=keys)
+
+
+def may_have_a_trace(request: LoggedRequest, slow_after: int) -> bool:
     """Tell whether a request is slow, or timed out so that its handler may have been."""
-    is_slow = request.end - request.start >= SLOW
-    return request.verb != "WATCH" and (is_slow or request.status == 504)
+    is_slow = request.end - request.start >= min(SLOW, slow_after)
+    return request.verb != "WATCH" and request.has_ended and (is_slow or request.status == 504)
 
 
-def request_part(request: LoggedRequest, origin: Origin) -> Part:
-    is_slow = request.end - request.start >= SLOW
+def request_part(request: LoggedRequest, origin: Origin, slow_after: int = SLOW) -> Part:
+    is_slow = request.end - request.start >= slow_after
     return Part(
         Role.ACCESS if request.told_by is Teller.ACCESS_LINE else Role.AUDIT,
         METHODS.get(request.verb, ""),

@@ -10,6 +10,7 @@ from kapi2otel.rebuild import cause, ids, timing
 from kapi2otel.rebuild.attributes import add_request_attributes, field_attributes
 from kapi2otel.rebuild.cause import Blame, milliseconds
 from kapi2otel.rebuild.deadlines import ran_out_of_time
+from kapi2otel.rebuild.etcd_spans import attach
 from kapi2otel.rebuild.parts import Joined, Part, Role
 from kapi2otel.rebuild.timing import Node
 from kapi2otel.rebuild.vocabulary import HANDLERS
@@ -46,6 +47,8 @@ def build_tree(joined: Joined, salt: str) -> Tree:
         blame = _add_request(requests, request_id, blame, spans)
     assert blame
     timed_out = _mark_timeout(joined, requests, spans)
+    if joined.etcd:
+        blame = attach(spans, blame, joined.etcd, salt)
     return Tree(ids.trace_id(audit_id, identity, salt), spans, blame, root, timed_out)
 
 

@@ -1,16 +1,16 @@
 """The typed report, which knows nothing of how it will be drawn."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
+from kapi2otel.model import words
 from kapi2otel.model.counts import BY_THE_USER, Counts
 from kapi2otel.model.records import Cause, Records
 from kapi2otel.model.units import rfc3339
-from kapi2otel.report import words
 
-ROWS = 50  # of each table in the JSON
+ROWS = 50  # of each table in the JSON and the page, unless --top says otherwise
 
 
 class TimeRange(NamedTuple):
@@ -36,6 +36,7 @@ class Coverage(NamedTuple):
 
     time: TimeRange
     counts: Counts
+    rows: int = ROWS  # that a table may have
 
     @property
     def filtered(self) -> int:
@@ -46,6 +47,7 @@ class Cell(NamedTuple):
     text: str
     order: float | str | None = None  # for sorting, where the text will not do
     cause: Cause | None = None
+    leads_to: Mapping[str, str] | None = None  # the filter that finds its requests in the page
 
     @classmethod
     def number(cls, number: int) -> "Cell":
@@ -56,8 +58,9 @@ class Cell(NamedTuple):
         return cls(words.duration(milliseconds), milliseconds)
 
     @classmethod
-    def clock(cls, time: str, within: TimeRange) -> "Cell":
-        return cls(time[11:23] if within.is_one_day else time[5:19].replace("T", " "), time)
+    def clock(cls, time: str, within: TimeRange, *, to_the_second: bool = False) -> "Cell":
+        clock = time[11 : 19 if to_the_second else 23]
+        return cls(clock if within.is_one_day else time[5:19].replace("T", " "), time)
 
 
 class Fit(Enum):
@@ -79,6 +82,7 @@ class Table:
     rows: list[list[Cell]]  # the most important first
     note: str = ""
     unlisted: int = 0  # rows that there were besides
+    is_in_terminal: bool = True
     is_in_order_of_time: bool = False  # once cut to size; the first column is then the time
 
     def cut_to(self, size: int) -> "Table":
@@ -86,7 +90,7 @@ class Table:
         if self.is_in_order_of_time:
             rows.sort(key=lambda row: str(row[0].order))
         unlisted = self.unlisted + len(self.rows) - len(rows)
-        return Table(self.key, self.title, self.columns, rows, self.note, unlisted)
+        return replace(self, rows=rows, unlisted=unlisted)
 
 
 @dataclass(kw_only=True)

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from kapi2otel import limits
+from kapi2otel.diagnose.load import OTHERS
 from kapi2otel.model.records import Cause
 from kapi2otel.model.units import NEVER, in_ms
-from kapi2otel.report.model import ROWS, Cell, Column, Fit, Table
+from kapi2otel.report.model import Cell, Column, Fit, Table
 
-OTHERS = "(others)"
 # Each bucket of the histogram is 1% wider than the one before, and so a median is within 0.5%.
 _GROWTH = math.log(1.01)
 
@@ -82,8 +82,17 @@ class Ranking:
             others.absorb(self._totals.pop(key))
         self._totals[OTHERS] = others
 
+    def names(self) -> list[str]:
+        return list(self._totals)
+
+    def merge(self, key: str, into: str) -> None:
+        if key in self._totals:
+            self._totals[into].absorb(self._totals.pop(key))
+
     def worst(self, size: int) -> list[RankingRow]:
-        ranked = sorted(self._totals.items(), key=lambda item: (-item[1].total, item[0]))
+        ranked = sorted(
+            self._totals.items(), key=lambda item: (item[0] == OTHERS, -item[1].total, item[0])
+        )
         return [
             RankingRow(
                 key,
@@ -97,20 +106,23 @@ class Ranking:
             for key, totals in ranked[:size]
         ]
 
-    def table(self, key: str, title: str, heading: str, *, with_cause: bool = True) -> Table:
+    def table(
+        self, key: str, title: str, heading: str, size: int, *, with_cause: bool = True
+    ) -> Table:
+        """The page's filter for a row is named as the heading is."""
         columns = [Column(heading, Fit.WIDE)]
         columns += map(Column, ("Count", "Failed", "Total", "Median", "Max"))
         columns += [Column("Cause", Fit.TEXT)] if with_cause else []
         rows = [
             [
-                Cell(row.name),
+                Cell(row.name, leads_to={heading.lower(): row.name}),
                 *map(Cell.number, (row.count, row.failed)),
                 *map(Cell.duration, (row.total_ms, row.median_ms, row.max_ms)),
                 Cell(row.cause, cause=row.cause),
             ][: len(columns)]
-            for row in self.worst(ROWS)
+            for row in self.worst(size)
         ]
-        return Table(key, title, columns, rows)
+        return Table(key, title, columns, rows, unlisted=len(self._totals) - len(rows))
 
 
 def count_capped(counter: Counter[str], key: str, number: int, most_keys: int) -> None:

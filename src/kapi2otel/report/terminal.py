@@ -7,9 +7,10 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
+from kapi2otel.model import words
 from kapi2otel.model.records import Request
 from kapi2otel.model.text import printable
-from kapi2otel.report import words
+from kapi2otel.report.analyses.episodes import qualifiers
 from kapi2otel.report.analyses.totals import CauseRow
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Cell, Fit, Table
@@ -29,8 +30,10 @@ _COLOURS = {
 }
 _WIDEST = 120
 _TIME_WIDTH, _CAUSE_WIDTH = 9, 11
-_ROWS = 8
-_LONGEST_MESSAGE = 170
+_ROWS = 5
+_MOST_MINOR = 3
+_VERDICTS = {"incident": "bold red", "quiet": "bold green", "cannot_tell": "bold yellow"}
+_LONGEST_MESSAGE = 220
 
 
 class _Console(Console):
@@ -66,7 +69,7 @@ def draw_waterfalls(console: Console, waterfalls: list[Waterfall]) -> None:
         for line in filter(None, (waterfall.what, waterfall.who and f"by {waterfall.who}")):
             _indented(console, _text(line), 3)
         _indented(console, _text(f"{waterfall.when}, {waterfall.where}", "dim"), 3)
-        _indented(console, _text(f"trace {waterfall.trace_id}", "dim"), 3)
+        _indented(console, _text(waterfall.ids, "dim"), 3)
         for row in waterfall.rows:
             _draw_row(console, row)
         if waterfall.hidden:
@@ -109,23 +112,55 @@ def _draw_row(console: Console, row: Bar) -> None:
         _indented(console, _text(f"error: {row.error[:400]}", "red"), indent + 5)
 
 
-def draw_report(console: Console, report: Report) -> None:
+def draw_report(console: Console, report: Report, top: int | None) -> None:
+    diagnosis = report.diagnosis
     console.print(_text(report.heading, "dim"))
-    for index, sentence in enumerate(report.findings()):
+    console.print()
+    _indented(console, _text(diagnosis.headline, _VERDICTS[diagnosis.verdict]), 0)
+    if diagnosis.advice:
+        _indented(console, _text(diagnosis.advice), 0)
+    _draw_episodes(console, report, top)
+    if findings := report.findings()[1:]:
         console.print()
-        _indented(console, _text(sentence, "" if index else "bold"), 0)
+        _indented(console, _text(" ".join(findings)), 0)
     if report.causes:
         _draw_causes(console, report.causes)
-    for table in report.tables(_ROWS):
-        _draw_table(console, table)
+    for table in report.tables(top or _ROWS):
+        if table.is_in_terminal:
+            _draw_table(console, table)
     if report.slowest:
-        _draw_slowest(console, report.slowest[:5])
-    _title(console, "Reading this report")
+        _draw_slowest(console, report.slowest[: top or _ROWS])
+    if report.caveats():
+        _title(console, "Reading this report")
     for caveat in report.caveats():
         lines = _text(caveat).wrap(console, console.width - 4)
         for index, line in enumerate(lines):
             line.rstrip()
             console.print(Text("    " if index else "  - ") + line, style="dim")
+
+
+def _draw_episodes(console: Console, report: Report, top: int | None) -> None:
+    episodes = report.diagnosis.episodes
+    minor = [each for each in episodes if not each.root().is_major]
+    hidden = sorted(minor, key=lambda each: -each.run.count)[top or _MOST_MINOR :]
+    for episode in (each for each in episodes if each not in hidden):
+        line = _text(f"{episode.id:>2}. {report.when(episode)}  ", "dim")
+        line.append(_text(episode.title, "not dim bold" if episode.is_major else "not dim"))
+        line.append(_text(f"  {qualifiers(episode)}"))
+        if episode.follows is None:
+            console.print()
+        _indented(console, line, 0)
+        _indented(console, _text(episode.text), 4)
+        if episode.follows is None:
+            for each in episode.run.evidence(1):
+                says = words.shortened(each.says, _LONGEST_MESSAGE)
+                _indented(console, _text(f"{each.file}:{each.line}: {says}", "dim"), 4)
+            if episode.is_major:
+                _indented(console, _text(f"Next: {episode.next}", "dim"), 4)
+    if left_out := len(hidden) + report.diagnosis.unlisted:
+        console.print(
+            f"\n… and {words.counted(left_out, 'more episode')}: see --top or --json", style="dim"
+        )
 
 
 def _title(console: Console, title: str) -> None:
@@ -161,13 +196,11 @@ def _draw_table(console: Console, table: Table) -> None:
         grid.add_row(*map(_cell, row))
     console.print(Padding(grid, (0, 0, 0, 2)))
     if table.unlisted:
-        console.print("  … and more: see --html or --json", style="dim")
+        console.print(f"  … and {table.unlisted:,} more: see --top", style="dim")
 
 
 def _cell(cell: Cell) -> Text:
-    text, half = cell.text, _LONGEST_MESSAGE // 2
-    if len(text) > _LONGEST_MESSAGE:  # a Go error ends with its root cause
-        text = f"{text[:half]} … {text[-half:]}"
+    text = words.shortened(cell.text, _LONGEST_MESSAGE)
     return _text(text, _COLOURS[cell.cause] if cell.cause else "")
 
 
@@ -178,5 +211,5 @@ def _draw_slowest(console: Console, requests: list[Request]) -> None:
         line.append(_cause(request.cause, presumed=request.is_presumed))
         line.append(_text(f"  {request.operation}, by {request.client}", "not bold"))
         _indented(console, line, 0)
-        where = f"{request.trace_id}  {request.file}:{request.line}"
+        where = f"{request.trace_id}  {request.place}"
         _indented(console, _text(where, "dim"), 11)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from kapi2otel.model import words
 from kapi2otel.model.records import Request, Span, Trace
-from kapi2otel.report import words
 
 _MOST_ROWS = 60
 
@@ -30,14 +30,13 @@ class Waterfall(NamedTuple):
     who: str
     when: str
     where: str
-    trace_id: str
+    ids: str
     rows: list[Bar]
     hidden: int
 
 
 def lay_out(request: Request, *, every_span: bool = False) -> Waterfall:
-    trace = request.trace
-    assert trace
+    trace = request.trace or _whole_request(request)
     children: dict[str | None, list[Span]] = {}
     for span in trace.spans:
         children.setdefault(span.parent_id, []).append(span)
@@ -69,11 +68,21 @@ def lay_out(request: Request, *, every_span: bool = False) -> Waterfall:
         what=f"{shown.get('verb', '')} {target}{query}{status}".strip(),
         who=" ".join(filter(None, who)),
         when=f"{words.moment(request.start)} UTC",
-        where=f"{request.file}:{request.line}",
-        trace_id=request.trace_id,
+        where=request.place,
+        ids=f"trace {request.trace_id}"
+        if request.trace
+        else f"audit id {request.audit_id}, too fast for a trace",
         rows=rows,
         hidden=len(trace.spans) - len(rows),
     )
+
+
+def _whole_request(request: Request) -> Trace:
+    """A fast request has no spans, and is drawn as one bar."""
+    attributes = {"kapi2otel.cause": request.cause, "verb": request.verb.upper()}
+    times = request.start, request.end
+    span = Span("whole", None, request.operation, "server", *times, attributes, request.error)
+    return Trace(request.trace_id, [span], request.source, request.file, request.line, [])
 
 
 def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Bar:
@@ -83,16 +92,17 @@ def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Bar:
     attributes = span.attributes
     is_bound = attributes.get("kapi2otel.end") == "upper_bound"
     certain_until = max([span.start, *(child.end for child in below)]) if is_bound else span.end
+    is_etcd = attributes.get("kapi2otel.kind") == "etcd"
     details = [
         attributes.get("webhook"),
-        attributes.get("kapi2otel.joined") and "joined by time and type",
+        attributes.get("kapi2otel.joined") and f"joined by {'key' if is_etcd else 'type'} and time",
         attributes.get("kapi2otel.incomplete") and "the block is incomplete",
     ]
     # An error is shown where it arose, not on every span that it made fail.
     is_own_error = all(child.error != span.error for child in below)
     return Bar(
         depth=depth,
-        name=span.name,
+        name=f"{span.source.instance}: {span.name}" if is_etcd and span.source else span.name,
         detail=", ".join(str(detail) for detail in details if detail),
         start=fraction(span.start),
         certain_until=fraction(certain_until),

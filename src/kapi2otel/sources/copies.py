@@ -7,7 +7,6 @@ twins are remembered, so two replicas that print the same line cost nothing and 
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from hashlib import blake2b
 from itertools import chain, groupby, islice
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from typing import NamedTuple
 from kapi2otel.formats import klog, trace
 from kapi2otel.model.counts import Count, Counts, LeftOut
 from kapi2otel.model.entries import NO_CLUE, Entry
-from kapi2otel.model.places import LINE, Source
+from kapi2otel.model.places import Source
 from kapi2otel.model.units import MINUTE
 from kapi2otel.sources.scratch import scratch_database, using_scratch
 
@@ -160,5 +159,4 @@ def _singles(entry: Entry) -> Iterator[Entry]:
             time = entry.time - klog.into_minute(entry.text) + klog.into_minute(line)
         else:
             time = entry.format.clock(line).instant or entry.time
-        position = entry.position + index * LINE
-        yield replace(entry, text=line.rstrip(), position=position, time=time, run_length=1)
+        yield entry.single(index, line, time)

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 from kapi2otel import limits
+from kapi2otel.diagnose.elections import USUAL_DEADLINE, elected_lease, renew_deadline
+from kapi2otel.model import words
 from kapi2otel.model.records import Records, Request
 from kapi2otel.model.units import MS, SECOND, in_ms, rfc3339
-from kapi2otel.report import words
-from kapi2otel.report.model import ROWS, Cell, Column, Coverage, Fit, Section, Table, TimeRange
-from kapi2otel.report.words import counted
+from kapi2otel.report.model import Cell, Column, Coverage, Fit, Section, Table, TimeRange
 
-# client-go's default: a leader that cannot renew for this long steps down.
-RENEW_DEADLINE = 10 * SECOND
 # A renewal is a read and then a write, and the deadline covers both.
 _BACK_TO_BACK = 100 * MS
 _RETRY_PERIOD = 3 * SECOND  # 2 s by default, with jitter
@@ -25,6 +23,7 @@ class _Lease:
     goes_on_until: int = 0
     longest: int = 0
     longest_at: int = 0
+    deadline: int = USUAL_DEADLINE
 
 
 @dataclass
@@ -36,26 +35,7 @@ class LeaseRow:
     max_ms: float
     max_at: str
     share_of_deadline: float
-
-
-def _lease_name(request: Request) -> str | None:
-    namespace, name = request.namespace, request.name
-    if not name or request.verb not in ("get", "update", "patch"):
-        return None
-    if request.client.startswith("kubectl/") and request.verb == "get":
-        return None  # someone looking
-    if request.resource == "leases":
-        # Node heartbeats and the apiservers' identities are leases, but elect no one.
-        elects = namespace != "kube-node-lease" and not (
-            namespace == "kube-system" and name.startswith(("apiserver-", "kube-apiserver-"))
-        )
-    else:  # older releases hold their locks in these
-        elects = (
-            request.resource in ("endpoints", "configmaps")
-            and namespace == "kube-system"
-            and request.agent.endswith("/leader-election")
-        )
-    return f"{namespace}/{name}" if elects else None
+    deadline_ms: float
 
 
 class Leases:
@@ -64,7 +44,7 @@ class Leases:
 
     def add(self, records: Records) -> None:
         for request in records.slow_requests():
-            if name := _lease_name(request):
+            if name := elected_lease(request):
                 self._add(name, request)
 
     def _add(self, name: str, request: Request) -> None:
@@ -78,6 +58,7 @@ class Leases:
         pause = _RETRY_PERIOD if request.error else _BACK_TO_BACK if is_read else -SECOND
         lease.goes_on_from, lease.goes_on_until = request.end, request.end + pause
         lease.count += 1
+        lease.deadline = renew_deadline(request) if request.timeout else lease.deadline
         lease.failed += request.error is not None
         if request.end - lease.renewal_start > lease.longest:
             lease.longest, lease.longest_at = request.end - lease.renewal_start, lease.renewal_start
@@ -94,15 +75,16 @@ class Leases:
                 lease.failed,
                 in_ms(lease.longest),
                 rfc3339(lease.longest_at),
-                round(lease.longest / RENEW_DEADLINE, 4),
+                round(lease.longest / lease.deadline, 4),
+                in_ms(lease.deadline),
             )
-            for (name, client), lease in self._ranked()[:ROWS]
+            for (name, client), lease in self._ranked()[: coverage.rows]
         ]
         columns = [Column("Lease", Fit.WIDE), Column("Client", Fit.TEXT)]
-        columns += map(Column, ("Slow", "Failed", "Longest", "Of 10 s"))
+        columns += map(Column, ("Slow", "Failed", "Longest", "Of deadline"))
         cells = [
             [
-                Cell(row.lease),
+                Cell(row.lease, leads_to={"q": row.lease.partition("/")[2]}),
                 Cell(row.client.partition("/")[0]),
                 *map(Cell.number, (row.count, row.failed)),
                 Cell.duration(row.max_ms),
@@ -110,29 +92,19 @@ class Leases:
             ]
             for row in rows
         ]
-        note = "A leader that cannot renew for 10 s, the usual deadline, steps down."
+        note = "A leader that cannot renew by its deadline steps down. The usual one is 10 s."
         return Section(
             data={"leases": rows},
             tables=[Table("leases", "Leader-election leases", columns, cells, note)],
-            findings=[_finding(rows, coverage.time)] if rows else [],
+            findings=[
+                _finding(row, coverage.time) for row in rows[:1] if row.share_of_deadline >= 1
+            ],
         )
 
 
-def _finding(rows: list[LeaseRow], within: TimeRange) -> str:
-    worst = rows[0]
-    name, took = worst.lease, words.duration(worst.max_ms)
-    if worst.share_of_deadline >= 1:
-        return (
-            f"A leader election may have been lost: a renewal of {name} took {took} at "
-            f"{within.when(worst.max_at)}, past the usual 10 s deadline."
-        )
-    if failed := sum(row.failed for row in rows):
-        return (
-            f"{counted(failed, 'slow request')} for a leader-election lease failed, so check "
-            f"whether a leader stepped down. The slowest renewal, of {name}, took {took}; "
-            "the usual deadline is 10 s."
-        )
+def _finding(worst: LeaseRow, within: TimeRange) -> str:
     return (
-        "No slow lease renewal reached the usual 10 s deadline for a leader; the slowest, "
-        f"of {name}, took {took}."
+        f"A leader election may have been lost: a renewal of {worst.lease} took "
+        f"{words.duration(worst.max_ms)} at {within.when(worst.max_at)}, and its deadline is "
+        f"{words.duration(worst.deadline_ms)}."
     )

@@ -4,14 +4,18 @@ import re
 from dataclasses import dataclass
 
 from kapi2otel import limits
-from kapi2otel.model.records import SEVERITY_NAMES, Records
+from kapi2otel.model.records import SEVERITY_NAMES, WARN, Records
 from kapi2otel.model.units import rfc3339
-from kapi2otel.report.model import ROWS, Cell, Column, Coverage, Fit, Section, Table
-from kapi2otel.report.words import gist
+from kapi2otel.model.words import gist, shortened
+from kapi2otel.report.model import Cell, Column, Coverage, Fit, Section, Table
 
 # A word with a digit or a slash in it is an address, a path, a version, an id or a time.
 _VARIABLE = re.compile(r"(?<![\w./%@+-])[\w.%@+-]*?[\d/][\w./%@+:?&=-]*")
-_WEBHOOK = re.compile(r'failed calling (?:admission )?webhook \\*"([^"\\]{1,253})')
+# Unless it is a status code, an APIService or a word of Kubernetes' own.
+_TELLING = re.compile(
+    r"[1-5]\d\d:?|v\d\w*\.[a-z][a-z\d.-]*:?|metav1\.Status:?|[Hh][Tt]{2}[Pp]/?2:?|x509:?|i/o"
+)
+_COMPARED = 300  # characters, from both ends
 
 
 @dataclass
@@ -27,9 +31,17 @@ class MessageRow:
 @dataclass(slots=True)
 class _Alike:
     example: str
+    pattern: str
     count: int
     first: int
     last: int
+
+
+def _pattern(text: str, subject: str) -> str:
+    def masked(word: re.Match[str]) -> str:
+        return word[0] if word[0].rstrip(":") == subject or _TELLING.fullmatch(word[0]) else "*"
+
+    return _VARIABLE.sub(masked, text)
 
 
 class Messages:
@@ -39,15 +51,17 @@ class Messages:
 
     def add(self, records: Records) -> None:
         for log in records.logs:
+            if log.severity < WARN:
+                continue
             self._total += 1
             text = gist(log)
-            webhook = _WEBHOOK.search(text)
-            key = (log.severity, (webhook[1] if webhook else "") + _VARIABLE.sub("*", text[:200]))
+            pattern = _pattern(text, log.signal.subject if log.signal else "")
+            key = (log.severity, shortened(pattern, _COMPARED))
             alike = self._patterns.get(key)
             if alike is None:
                 if len(self._patterns) >= limits.KEYS:
                     self._patterns = dict(self._ranked()[: limits.KEYS // 2])
-                alike = self._patterns[key] = _Alike(text, 0, log.time, log.time)
+                alike = self._patterns[key] = _Alike(text, pattern, 0, log.time, log.time)
             alike.count += 1
             alike.first, alike.last = min(alike.first, log.time), max(alike.last, log.time)
 
@@ -59,18 +73,22 @@ class Messages:
             MessageRow(
                 SEVERITY_NAMES[severity],
                 alike.count,
-                _VARIABLE.sub("*", alike.example),
+                alike.pattern,
                 alike.example,
                 rfc3339(alike.first),
                 rfc3339(alike.last),
             )
-            for (severity, _), alike in self._ranked()[:ROWS]
+            for (severity, _), alike in self._ranked()[: coverage.rows]
         ]
-        columns = [Column("Count"), Column("Level", Fit.TEXT), Column("Message", Fit.WIDE)]
+        columns = [Column("Count"), Column("First", Fit.TEXT), Column("Last", Fit.TEXT)]
+        columns += [Column("Message", Fit.WIDE)]
         cells = [
             [
                 Cell.number(row.count),
-                Cell(row.severity),
+                *(
+                    Cell.clock(time, coverage.time, to_the_second=True)
+                    for time in (row.first, row.last)
+                ),
                 Cell(row.pattern if row.count > 1 else row.example),
             ]
             for row in rows
@@ -78,5 +96,13 @@ class Messages:
         return Section(
             data={"messages": rows},
             counts={"warnings_and_errors": self._total},
-            tables=[Table("messages", "Repeated warnings and errors", columns, cells)],
+            tables=[
+                Table(
+                    "messages",
+                    "Repeated warnings and errors",
+                    columns,
+                    cells,
+                    unlisted=len(self._patterns) - len(rows),
+                )
+            ],
         )

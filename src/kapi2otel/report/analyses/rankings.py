@@ -1,7 +1,8 @@
 """Operations and clients, by the total time of their slow requests."""
 
+from kapi2otel.model.places import APISERVER
 from kapi2otel.model.records import Records
-from kapi2otel.report.model import ROWS, Coverage, Section
+from kapi2otel.report.model import Coverage, Section
 from kapi2otel.report.ranking import Ranking
 
 
@@ -17,10 +18,19 @@ class Rankings:
 
     def section(self, coverage: Coverage) -> Section:
         operations, clients = self._operations, self._clients
+        # The server's own work, and its requests to itself, are one client.
+        versions = [key for key in clients.names() if key.startswith(f"{APISERVER}/")]
+        if versions:
+            clients.merge(APISERVER, max(versions))
         return Section(
-            data={"operations": operations.worst(ROWS), "clients": clients.worst(ROWS)},
+            data={
+                "operations": operations.worst(coverage.rows),
+                "clients": clients.worst(coverage.rows),
+            },
             tables=[
-                operations.table("operations", "Operations by total time", "Operation"),
-                clients.table("clients", "Clients by total time", "Client"),
+                operations.table(
+                    "operations", "Operations by their slow time", "Operation", coverage.rows
+                ),
+                clients.table("clients", "Clients by their slow time", "Client", coverage.rows),
             ],
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kapi2otel.model.records import Cause, Records, Request
 from kapi2otel.model.units import in_ms, rfc3339
-from kapi2otel.report.model import ROWS, Coverage, Section
+from kapi2otel.report.model import Coverage, Section
 
 
 @dataclass
@@ -26,7 +26,7 @@ class RequestRow:
 
 
 class Slowest:
-    def __init__(self, size: int = ROWS) -> None:
+    def __init__(self, size: int) -> None:
         self._size = size
         self._heap: list[tuple[int, int, Request]] = []
         self._seen = 0

@@ -6,12 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from kapi2otel.diagnose.load import OTHERS
+from kapi2otel.model import words
 from kapi2otel.model.records import Cause, Records, Request
 from kapi2otel.model.units import MS, in_ms, rfc3339
-from kapi2otel.report import words
+from kapi2otel.model.words import CAUSE_WORDS
 from kapi2otel.report.model import Cell, Column, Coverage, Fit, Section, Table, TimeRange
 from kapi2otel.report.ranking import count_capped
-from kapi2otel.report.words import CAUSE_WORDS
 
 # Briefer waits are ordinary, and would chain unrelated stalls together.
 _SHORTEST = 200 * MS
@@ -61,6 +62,8 @@ class Stalls:
             self._add(request)
 
     def _add(self, request: Request) -> None:
+        if request.is_presumed and request.verb == "list":
+            return  # all that the log gives is an upper bound, which would join stalls together
         self._serial += 1
         for start, end, cause in request.trace.stretches if request.trace else ():
             if end - start >= _SHORTEST:
@@ -152,10 +155,11 @@ _COLUMNS = [
 
 
 def _cells(stall: StallRow, within: TimeRange) -> list[Cell]:
-    named = list(stall.clients.items())[:3]
+    during = {"from": stall.start, "to": stall.end, "cause": stall.cause}
+    named = [pair for pair in stall.clients.items() if pair[0] != OTHERS][:3]
     who = ", ".join(f"{client.partition('/')[0]} ×{number:,}" for client, number in named)
     return [
-        Cell.clock(stall.start, within),
+        Cell.clock(stall.start, within)._replace(leads_to=during),
         Cell.duration(stall.length_ms),
         Cell(stall.cause, cause=stall.cause),
         Cell.number(stall.requests),
@@ -164,7 +168,7 @@ def _cells(stall: StallRow, within: TimeRange) -> list[Cell]:
 
 
 def _finding(worst: StallRow, number: int, within: TimeRange) -> str:
-    client, hits = next(iter(worst.clients.items()))
+    client, hits = next(pair for pair in worst.clients.items() if pair[0] != OTHERS)
     whose = "all" if hits >= worst.requests else f"{hits:,}"
     return (
         f"{'The one stall' if number == 1 else f'The worst of {number:,} stalls'} began at "

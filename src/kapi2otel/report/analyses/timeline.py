@@ -1,54 +1,42 @@
-"""When the slow requests ran, in a size that does not grow with their number."""
+"""When the slow requests ran, and a sample of requests that does not grow with their number."""
 
 import heapq
-from collections import Counter
-from typing import NamedTuple
 
+from kapi2otel.diagnose.series import Series
 from kapi2otel.model.records import Records, Request
-from kapi2otel.model.units import MS, NEVER
+from kapi2otel.model.units import SECOND
+from kapi2otel.report.analyses.slowest import Slowest
 from kapi2otel.report.model import Coverage, Section
 
-_MOST_BUCKETS = 160
-_MOST_DOTS = 1_500
-
-
-class Dot(NamedTuple):
-    duration: int
-    start: int
-    cause: str
-    operation: str
-    client: str
-    trace_id: str
+_BINS = 240
+# Of each kind: the slowest, and an even draw from the slow and the failed.
+_SAMPLE = 1_500
 
 
 class Timeline:
-    """Counts every request by time and cause, and remembers the slowest one by one."""
-
-    def __init__(self) -> None:
-        self.bucket_width = 125 * MS
-        self.buckets: dict[int, Counter[str]] = {}
-        self.dots: list[Dot] = []
-        self.first, self.last = NEVER, 0
+    def __init__(self, *, keeps_requests: bool) -> None:
+        self.slow = Series[str](_BINS)  # by cause
+        self.count = 0  # of the requests that the sample is drawn from
+        self._slowest = Slowest(_SAMPLE) if keeps_requests else None
+        self._drawn: list[tuple[str, int, Request]] = []
 
     def add(self, records: Records) -> None:
-        for request in records.slow_requests():
-            self._add(request)
+        slow = records.slow_requests()
+        self.slow.count([each.cause for each in slow], [each.start // SECOND for each in slow])
+        for request in records.requests if self._slowest else ():
+            if self._slowest and (request.is_slow or (request.error and request.is_logged_whole)):
+                self.count += 1
+                self._slowest.consider(request)
+                # An id is as good as a random number, and the same in every run.
+                keep = heapq.heappush if len(self._drawn) < _SAMPLE else heapq.heappushpop
+                keep(self._drawn, (request.trace_id, self.count, request))
+
+    def requests(self) -> list[Request]:
+        """Return the sample, the slowest and the drawn in turn, so that any part has both."""
+        slowest = self._slowest.requests() if self._slowest else []
+        drawn = [request for _, _, request in sorted(self._drawn)]
+        both = (request for pair in zip(slowest, drawn, strict=True) for request in pair)
+        return list({id(request): request for request in both}.values())
 
     def section(self, coverage: Coverage) -> Section:
         return Section()
-
-    def _add(self, request: Request) -> None:
-        self.first, self.last = min(self.first, request.start), max(self.last, request.end)
-        while self.last - self.first > _MOST_BUCKETS * self.bucket_width:
-            self._widen()
-        cause = request.cause
-        self.buckets.setdefault(request.start // self.bucket_width, Counter())[cause] += 1
-        keep = heapq.heappush if len(self.dots) < _MOST_DOTS else heapq.heappushpop
-        names = (request.operation[:80], request.client[:80])
-        keep(self.dots, Dot(request.duration, request.start, cause, *names, request.trace_id))
-
-    def _widen(self) -> None:
-        narrow, self.buckets = self.buckets, {}
-        self.bucket_width *= 2
-        for index, causes in narrow.items():
-            self.buckets.setdefault(index // 2, Counter()).update(causes)

@@ -4,18 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+from kapi2otel.model import words
 from kapi2otel.model.counts import Count
 from kapi2otel.model.records import UNKNOWN, Cause, Records, Work
 from kapi2otel.model.units import in_ms
-from kapi2otel.report import words
+from kapi2otel.model.words import CAUSE_WORDS, WHY_NO_BLOCKS, counted, percent
 from kapi2otel.report.model import Coverage, Section
-from kapi2otel.report.words import (
-    CAUSE_NAMES,
-    CAUSE_WORDS,
-    WHY_NO_BLOCKS,
-    counted,
-    percent,
-)
 
 # A cause below this share is not worth a place in a sentence.
 _NOTABLE = 0.1
@@ -90,42 +84,37 @@ class Totals:
     def _findings(self, coverage: Coverage) -> Iterator[str]:
         counts, causes = self._counts, self.causes()
         if not causes:
-            scope = " within the filters" if coverage.filtered else ""
-            yield f"The input shows no slow request{scope}."
+            if coverage.filtered:
+                yield "The input shows no slow request within the filters."
             return
         total = words.nanoseconds(self._time.total())
-        took = f"{counted(counts.requests, 'slow request')} took {total}"
-        unknown = next((row.share for row in causes if row.cause == UNKNOWN), 0)
+        took = f"{counted(counts.requests, 'slow request')} took {total} in all"
         known = [row for row in causes if row.cause != UNKNOWN]
-        if counts.without_block == counts.requests:
-            yield (
-                f"The cause of {percent(unknown)} of the time is unknown: the input has no Trace "
-                "blocks, only the timings of whole requests."
-            )
-        elif causes[0].cause == UNKNOWN:
-            yield (
-                f"The cause of {percent(unknown)} of the time is unknown: the log is silent on it."
-            )
-        if not known:
-            yield f"{took} in all."
-            return
         notable = known[:1] + [row for row in known[1:3] if row.share >= _NOTABLE]
         shares = [f"{percent(row.share)} {CAUSE_WORDS[row.cause]}" for row in notable]
-        shares[0] = shares[0].replace(" ", " of the time ", 1)
-        if known[0] is causes[0] and counts.without_block < counts.requests:
-            yield f"The main cause was {CAUSE_NAMES.get(known[0].cause, known[0].cause)}."
-        yield f"{took} in all, {words.listed(shares)}."
+        shares[:1] = [share.replace(" ", " of the time ", 1) for share in shares[:1]]
+        yield f"{took}, {words.listed(shares)}." if shares else f"{took}."
+        unknown = next((row.share for row in causes if row.cause == UNKNOWN), 0)
+        if unknown >= _NOTABLE:
+            why = "the input does not break it down"
+            if counts.without_block == counts.requests:
+                why = "the input has no Trace blocks, only the timings of whole requests"
+            yield f"The cause of {percent(unknown)} of the time is unknown: {why}."
 
     def _caveats(self, coverage: Coverage) -> list[str]:
         counts, filtered, presumed = self._counts, coverage.filtered, self._presumed.total()
-        notes = [
-            "The log holds only requests past the server's threshold (500 ms for most), so these "
-            "are not the server's percentiles."
-        ]
+        notes = []
+        if counts.requests:
+            notes.append(
+                "Times by cause, operation and client are of slow requests alone, so they are not "
+                "the server's percentiles."
+            )
         if not (counts.requests or filtered or coverage.counts[Count.AUDIT_EVENTS]):
             notes.append(WHY_NO_BLOCKS)
         if filtered:
-            notes.append(f"The filters left out {counted(filtered, 'entry')}.")
+            notes.append(
+                f"The filters left out {counted(filtered, 'entry')}; the verdict is on the rest."
+            )
         if presumed:
             notes.append(
                 f"{words.nanoseconds(presumed)} of the etcd time is presumed: the log does not "

@@ -5,15 +5,6 @@ import re
 from kapi2otel.model.records import LogRecord
 from kapi2otel.model.units import MS, utc
 
-CAUSE_NAMES = {
-    "webhook": "webhooks",
-    "cache": "the watch cache",
-    "serialize": "writing responses",
-    "client": "slow uploads",
-    "queue": "queueing",
-    "auth": "authentication and authorisation",
-    "server": "the server's own work",
-}
 CAUSE_WORDS = {
     "etcd": "waiting for etcd",
     "webhook": "waiting for webhooks",
@@ -82,3 +73,8 @@ def gist(log: LogRecord) -> str:
     elif error and ("err=" not in text or text.endswith("=<")):
         text = f"{text.removesuffix(' err=<')}: {error}"  # a JSON line's body is only its message
     return " ".join(text.split())
+
+
+def shortened(text: str, length: int) -> str:
+    """Cut out the middle, since a Go error ends with its cause."""
+    return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"

@@ -1,0 +1,1 @@
+"""Saying what went wrong: signals, load, and one detector for each kind of episode."""

@@ -1,0 +1,93 @@
+"""Marking the records that match the signal table. It is done before anything is redacted."""
+
+import re
+from collections.abc import Iterable
+
+from kapi2otel.diagnose import signal_table
+from kapi2otel.formats import gotext
+from kapi2otel.model.places import ETCD
+from kapi2otel.model.records import FATAL, INFO, LogRecord, Request
+from kapi2otel.model.routes import BUILT_IN_GROUPS
+from kapi2otel.model.signs import Sign, Signal
+
+_LOOKED_AT = 4_000  # characters of a message
+# Of a line whose fields are not in its body.
+_FIELDS = ("err", "error", "name", "newStatus", "lock", "took", "prefix", "response")
+_FIELDS_OF_ETCD = (*_FIELDS, "local-member-id", "alarm")
+_BEGINNINGS = tuple(row.text[1:] for row in signal_table.KUBERNETES if row.text[0] == "^")
+_FATAL = signal_table.Row("restart", Sign.CRASHED, "")
+_GROUP_AND_VERSION = re.compile(r"/apis/([^/]+)/(v\d\w*)")
+_TOO_MANY, _UNAVAILABLE = 429, 503
+
+_Table = list[tuple[str, bool, re.Pattern[str], signal_table.Row]]
+
+
+def _compiled(rows: Iterable[signal_table.Row]) -> _Table:
+    return [
+        (row.text.removeprefix("^"), row.text[0] == "^", re.compile(row.pattern, re.DOTALL), row)
+        for row in rows
+    ]
+
+
+_KUBERNETES, _ETCD = _compiled(signal_table.KUBERNETES), _compiled(signal_table.ETCD)
+
+
+def _match(text: str, table: _Table) -> tuple[signal_table.Row, Signal] | None:
+    for needle, is_at_start, pattern, row in table:
+        if needle in text and (not is_at_start or text.startswith(needle)):
+            if found := pattern.search(text):
+                named = found.groupdict("")
+                subject, took = named.get("subject", ""), gotext.duration(named.get("took", ""))
+                if row.sign is Sign.API_LINE and "/" in subject:
+                    subject = ".".join(reversed(subject.split("/")))
+                outcome = named.get("outcome", "")
+                return row, Signal(row.sign, subject, row.detail, outcome, took or 0)
+    return None
+
+
+def mark_logs(logs: list[LogRecord]) -> None:
+    for index, log in enumerate(logs):
+        if (
+            log.severity == INFO
+            and not log.body.startswith(_BEGINNINGS)
+            and "v" not in log.attributes  # a warning in JSON looks like this
+            and log.attributes.get("resp") != _TOO_MANY
+            and log.source.component != ETCD
+        ):
+            continue
+        if marked := _marked(log):
+            logs[index] = marked
+
+
+def _marked(log: LogRecord) -> LogRecord | None:
+    is_etcd, text = log.source.component == ETCD, log.body[:_LOOKED_AT]
+    if is_etcd or not text.startswith('"'):
+        for key in _FIELDS_OF_ETCD if is_etcd else _FIELDS:
+            if key in log.attributes:
+                text += f' {key}="{log.attributes[key]}"'
+    if log.attributes.get("resp") == _TOO_MANY:
+        text = f" resp={_TOO_MANY}"
+    found = _match(text, _ETCD if is_etcd else _KUBERNETES)
+    if log.severity == FATAL and not is_etcd and not (found and found[0].kind == "leader_lost"):
+        found = found if found and found[0].sign is Sign.CRASHED else (_FATAL, Signal(Sign.CRASHED))
+    if found is None or found[0].sign is Sign.HARMLESS:
+        return None
+    row, signal = found
+    attributes = dict(log.attributes)
+    if row.kind:
+        attributes["kapi2otel.signal"] = row.kind
+        if signal.subject:
+            attributes["kapi2otel.signal.subject"] = signal.subject
+    return log._replace(attributes=attributes, signal=signal)
+
+
+def mark_requests(requests: list[Request]) -> None:
+    for request in requests:
+        if request.error is None or 400 <= (request.status or 0) < 500:
+            continue
+        if found := _match(request.error[:_LOOKED_AT], _KUBERNETES):
+            request.signal = found[1]
+        elif request.status == _UNAVAILABLE and not request.has_message:
+            named = _GROUP_AND_VERSION.match(request.path)
+            if named and named[1] not in BUILT_IN_GROUPS:
+                request.signal = Signal(Sign.API_REFUSED, f"{named[2]}.{named[1]}")

@@ -1,6 +1,12 @@
-# Jaeger, loaded with the bundled example or with the file or directory in KAPI2OTEL_LOG:
-#   KAPI2OTEL_LOG=$PWD/apiserver.log docker compose -f compose/compose.yaml up --build
+# Jaeger alone, for `kapi2otel send`:
+#   docker compose -f compose/compose.yaml up -d --wait jaeger
+# Or with a loader, for the bundled example or the file or directory in KAPI2OTEL_LOG:
+#   KAPI2OTEL_LOG=apiserver.log docker compose -f compose/compose.yaml up --build
 name: kapi2otel-jaeger
+
+include:
+  # So that a relative KAPI2OTEL_LOG starts at the repository, and not at this folder.
+  - {path: [loader.yaml, jaeger/loader.yaml], project_directory: ..}
 
 services:
   jaeger:
@@ -14,18 +20,7 @@ services:
       - 127.0.0.1:${OTLP_GRPC_PORT:-4317}:4317
       - 127.0.0.1:${OTLP_HTTP_PORT:-4318}:4318
     healthcheck:
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:13133/status"]
+      # BusyBox obeys http_proxy and ignores no_proxy, hence -Y.
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:13133/status"]
       interval: 2s
       retries: 30
-
-  kapi2otel:
-    extends: {file: loader.yaml, service: kapi2otel}
-    command:
-      - send
-      - /input/apiserver
-      - --endpoint=http://jaeger:4318
-      - --signals=traces
-      - --retry-for=1m
-      - --ui-url=http://localhost:16686
-    depends_on:
-      jaeger: {condition: service_healthy}

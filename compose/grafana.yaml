@@ -1,10 +1,20 @@
 # A Collector in front of Tempo and Loki, and Grafana on http://localhost:3000:
-#   KAPI2OTEL_LOG=$PWD/apiserver.log docker compose -f compose/grafana.yaml up --build
+#   KAPI2OTEL_LOG=apiserver.log docker compose -f compose/grafana.yaml up --build
 name: kapi2otel-grafana
+
+include:
+  # So that a relative KAPI2OTEL_LOG starts at the repository, and not at this folder.
+  - {path: [loader.yaml, grafana/loader.yaml], project_directory: ..}
+
+# Docker hands its own proxy settings to every container.
+x-no-proxy: &no-proxy
+  no_proxy: &names localhost,127.0.0.1,collector,tempo,loki
+  NO_PROXY: *names
 
 services:
   collector:
     image: otel/opentelemetry-collector-contrib:0.159.0
+    environment: *no-proxy
     volumes:
       - ./grafana/collector.yaml:/etc/otelcol-contrib/config.yaml:ro
     ports:
@@ -16,6 +26,7 @@ services:
 
   tempo:
     image: grafana/tempo:3.0.2
+    environment: *no-proxy
     command: [-config.file=/etc/tempo.yaml]
     volumes:
       - ./grafana/tempo.yaml:/etc/tempo.yaml:ro
@@ -28,7 +39,9 @@ services:
 
   loki:
     image: grafana/loki:3.7.6
-    command: [-config.file=/etc/loki/config.yaml]
+    environment: *no-proxy
+    # By default it takes nothing once its disk is 90% full, and the Collector hides that.
+    command: [-config.file=/etc/loki/config.yaml, -ingester.wal-disk-full-threshold=0]
     volumes:
       - ./grafana/loki.yaml:/etc/loki/config.yaml:ro
       - loki:/loki
@@ -36,6 +49,7 @@ services:
   grafana:
     image: grafana/grafana:13.0.1
     environment:
+      <<: *no-proxy
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Editor  # Explore needs it
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
@@ -50,12 +64,6 @@ services:
     ports:
       - 127.0.0.1:3000:3000
     depends_on: [tempo, loki]
-
-  kapi2otel:
-    extends: {file: loader.yaml, service: kapi2otel}
-    # The Collector's image has nothing to run a health check with, so the loader waits by retrying.
-    command: [send, /input/apiserver, "--endpoint=http://collector:4318", --retry-for=2m]
-    depends_on: [collector]
 
 volumes:
   tempo:

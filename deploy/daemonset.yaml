@@ -14,10 +14,13 @@ spec:
     metadata:
       labels: *labels
     spec:
-      nodeSelector:
-        node-role.kubernetes.io/control-plane: ""
-      tolerations:
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              # Its value is empty under kubeadm, and "true" under RKE2.
+              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+      tolerations: [{operator: Exists}]
       automountServiceAccountToken: false
       enableServiceLinks: false
       containers:

@@ -1,5 +1,5 @@
 # Sends an archive that has one directory for each node, holding that node's logs and audit logs.
-# Set the image, the endpoint, the two claims and `completions`: see docs/delivery.md.
+# Set the image, the endpoint, the two claims and the number of directories: see docs/delivery.md.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -34,19 +34,28 @@ spec:
           command: [/bin/sh, -c]
           args:
             - |
-              index=0
+              found=0
               for folder in /archive/*/; do
-                node=`basename "$folder"`
-                [ "$node" = lost+found ] && continue
-                if [ "$index" = "$JOB_COMPLETION_INDEX" ]; then
-                  exec /opt/kapi2otel/bin/kapi2otel send "$folder" --state "/state/$node.json" \
-                    --resource-attribute "service.instance.id=$node"
-                fi
-                index=`expr "$index" + 1`
+                name=`basename "$folder"`
+                [ "$name" = lost+found ] || [ ! -d "$folder" ] && continue
+                [ "$found" = "$JOB_COMPLETION_INDEX" ] && node=$name
+                found=`expr "$found" + 1`
               done
-              echo "The archive has only $index directories; lower completions." >&2
-              exit 2
+              if [ "$found" != "$DIRECTORIES" ]; then
+                echo "The archive has $found directories; set completions and DIRECTORIES so." >&2
+                exit 2
+              fi
+              /opt/kapi2otel/bin/kapi2otel send "/archive/$node" --state "/state/$node.json" \
+                --resource-attribute "service.instance.id=$node" --summary "/state/$node.summary" &
+              sender=$!
+              trap 'kill "$sender"; wait "$sender"; exit 1' TERM
+              wait "$sender"
+              code=$?
+              # The server failed on a batch. The position was held back, so a retry sends it.
+              [ "$code" = 3 ] && grep -q '"unacknowledged": [1-9]' "/state/$node.summary" && exit 1
+              exit "$code"
           env:
+            - {name: DIRECTORIES, value: "3"}  # the same as completions
             - name: OTEL_EXPORTER_OTLP_ENDPOINT
               value: http://otel-collector.observability:4318
           resources:

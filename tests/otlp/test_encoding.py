@@ -12,7 +12,7 @@ from support.receivers import to_json
 from kapi2otel import LogRecord, to_readable_spans
 from kapi2otel.model.places import Source
 from kapi2otel.otlp import jsonlines, protobuf
-from kapi2otel.otlp.resources import SCOPE_NAME, Resources
+from kapi2otel.otlp.resources import Resources
 
 VALUES = (
     st.text()

@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urlsplit
 
 from kapi2otel.delivery.endpoints import Endpoint
 from kapi2otel.model import words
-from kapi2otel.model.units import MINUTE, MS
+from kapi2otel.model.units import DAY, MINUTE, MS
 
 if TYPE_CHECKING:
     from kapi2otel.diagnose.episode import Episode
@@ -65,6 +65,11 @@ def episode_links(search: Search, episodes: Sequence["Episode"]) -> list[str]:
     return lines
 
 
+def dashboard_link(url: str, first: int, last: int) -> str:
+    query = urlencode({"from": (first - MINUTE) // MS, "to": (last + MINUTE) // MS})
+    return f"In Grafana: {url}/d/kapi2otel-slow-requests?{query}"
+
+
 def ids_alone(slowest: Sequence["SlowTrace"]) -> list[str]:
     lines = [f"  {id_}  {words.nanoseconds(time)}  {name}" for time, id_, name in slowest[:_NAMED]]
     return ["The slowest traces (--ui-url makes these links to Jaeger):", *lines] if lines else []
@@ -76,6 +81,8 @@ def too_old_for_tempo(age: int, length: int, *, replayed: bool) -> Iterator[str]
         return
     speed = max(2, math.ceil(length / MINUTE))
     remedy = f"replay --speed {speed}" if replayed or length > _TEMPO_INDEXED else "replay"
+    if length > DAY:
+        remedy = "replay --since 2m"
     yield (
         "If it is Tempo: one with default settings indexes only the last two minutes, and hides "
         f"or deletes older traces though it accepts them. For that, use `kapi2otel {remedy}`. "

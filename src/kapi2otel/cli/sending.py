@@ -32,7 +32,7 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     ),
     click.option(
         "--protocol",
-        type=click.Choice([endpoints.HTTP, endpoints.GRPC]),
+        type=click.Choice([endpoints.HTTP, endpoints.GRPC], case_sensitive=False),
         help=f"[default: {endpoints.HTTP}]",
     ),
     click.option(
@@ -69,6 +69,12 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         metavar="URL",
         help="Jaeger's UI, for the links. [default: port 16686 of a loopback endpoint]",
     ),
+    click.option(
+        "--grafana-url",
+        type=values.URL,
+        metavar="URL",
+        help="A Grafana that has the bundled dashboard, for a link to the log's time.",
+    ),
 ]
 
 
@@ -83,6 +89,7 @@ class Sending:
     def __init__(self, reading: Reading, given: dict[str, Any], *, follow: bool = False) -> None:
         self._reading, self._follow = reading, follow
         self._ui_url: str | None = given["ui_url"]
+        self._grafana_url: str | None = given["grafana_url"]
         self._retry_for = math.inf if follow and given["retry_for"] is None else given["retry_for"]
         self.max_rate: float | None = given["max_rate"]
         self.stop = Stop()
@@ -127,6 +134,7 @@ class Sending:
             self.stop,
             retry_for=self._retry_for,
             logs_are_optional=self._logs_are_optional,
+            holds_position=not self._follow,
         )
         reading.has_sent = True
         began = time.monotonic()
@@ -166,7 +174,9 @@ class Sending:
         service = Resources(reading.resource_attributes).attributes(source)["service.name"]
         ui_url = self._ui_url or advice.likely_ui(endpoint)
         search = advice.Search(ui_url or "", service)
-        if ui_url:
+        if self._grafana_url:
+            reading.closing_lines.append(advice.dashboard_link(self._grafana_url, first, last))
+        elif ui_url:
             reading.closing_lines.append("In Jaeger:" if self._ui_url else _IF_JAEGER)
             reading.closing_lines += advice.links(search, (first, last), summary.slowest)
             if not live:

@@ -40,20 +40,18 @@ class Endpoint:
     @property
     def origin(self) -> str:
         url = urlsplit(self.url)
+        if url.scheme == "unix":
+            return self.url
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
 
     @property
     def shown(self) -> str:
         """The address, less the parts that can hold a credential."""
-        return self.origin + urlsplit(self.url).path
+        return self.url if self.url == self.origin else self.origin + urlsplit(self.url).path
 
     @property
     def is_loopback(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
+        return _is_loopback(self.url)
 
     def without_secrets(self, text: str) -> str:
         """A server may quote a credential back."""
@@ -85,7 +83,7 @@ def resolve(
     def variable(name: str) -> str | None:
         return own(name) or os.environ.get(_PREFIX + name) or None
 
-    protocol = HTTP if own_url else protocol or variable("PROTOCOL") or HTTP
+    protocol = HTTP if own_url else (protocol or variable("PROTOCOL") or HTTP).strip().lower()
     if protocol not in (HTTP, GRPC):
         raise SettingError(f"the protocol {protocol!r} is not supported. Use {HTTP} or {GRPC}.")
     full_url = own_url or (None if base_url else own("ENDPOINT"))
@@ -134,10 +132,22 @@ def resolve(
     )
 
 
+def _is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def _with_scheme(url: str, protocol: str, insecure: bool) -> str:
+    if protocol == GRPC:  # it has targets of its own
+        if url.startswith("unix:/"):
+            return url
+        url = re.sub(r"^dns:(?:///)?(?!\d+$)", "", url)
     if "://" not in url:
-        is_local = url.startswith(("localhost", "127.", "[::1]"))
-        url = f"{'http' if is_local or (insecure and protocol == GRPC) else 'https'}://{url}"
+        is_plain = _is_loopback(f"//{url}") or (insecure and protocol == GRPC)
+        url = f"{'http' if is_plain else 'https'}://{url}"
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

@@ -31,6 +31,7 @@ _TLS_FAILURE = re.compile(
     r"SSL_ERROR_SSL|CERTIFICATE|TLSV1|peer name|Hostname Verif", re.IGNORECASE
 )
 _DROPPED = re.compile(r"Socket closed|reset by peer|End of TCP stream|Broken pipe", re.IGNORECASE)
+_FROM_A_PEER = re.compile(r"Error received from peer (?:ipv[46]|unix):")
 _CONNECT_FAILURE = re.compile(r"failed to connect to all|DNS resolution|errors resolving")
 
 
@@ -47,7 +48,7 @@ class GrpcExporter(OTLPSpanExporter):
             options += (("grpc.enable_http_proxy", 0),)
         super().__init__(
             endpoint=endpoint.origin,
-            insecure=endpoint.origin.startswith("http:"),
+            insecure=not endpoint.origin.startswith("https:"),
             credentials=grpc.ssl_channel_credentials(*pems),
             timeout=endpoint.timeout,
             compression=grpc.Compression.Gzip if gzip else grpc.Compression.NoCompression,
@@ -62,7 +63,8 @@ class GrpcExporter(OTLPSpanExporter):
             export = channel.unary_unary(self._method)
             body = export(request, timeout=self._timeout, metadata=self._headers)
         except grpc.RpcError as error:
-            return _read_failure(error)
+            is_late = error.code() == StatusCode.DEADLINE_EXCEEDED
+            return replies.too_slow(self._timeout) if is_late else _read_failure(error)
         return replies.read_success(body) or Reply(Verdict.FATAL, "its answer is not OTLP.")
 
 
@@ -76,7 +78,9 @@ def _read_failure(error: Any) -> Reply:
                 Verdict.FATAL,
                 "it speaks HTTP, not gRPC. Use --protocol http/protobuf, or its gRPC port (4317).",
             )
-    if code == StatusCode.UNAVAILABLE and _CONNECT_FAILURE.search(details):
+    # A server may pass on the words of its own client, but then they come from a peer's address.
+    is_ours = not _FROM_A_PEER.search(error.debug_error_string())
+    if code == StatusCode.UNAVAILABLE and _CONNECT_FAILURE.search(details) and is_ours:
         if _TLS_FAILURE.search(details):
             return Reply(Verdict.FATAL, f"TLS failed ({details[-200:]}). {replies.TLS_REMEDY}")
         verdict = Verdict.DROPPED if _DROPPED.search(details) else Verdict.UNREACHABLE

@@ -1,6 +1,9 @@
 """One attempt over OTLP/HTTP."""
 
+import os
+import queue
 import re
+import threading
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -12,14 +15,20 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
+from kapi2otel import limits
 from kapi2otel.delivery import replies
 from kapi2otel.delivery.endpoints import Endpoint
 from kapi2otel.delivery.replies import Reply, Verdict
 from kapi2otel.formats import gotext
 
 _CONNECT_SECONDS = 3
+_GRACE_SECONDS = 0.2  # so that a failure to connect is told as that
 _OWN_HEADERS = ("content-type", "user-agent", "Content-Encoding")
-_LONGEST_REPLY = 64 * 1024
+_LONGEST_REPLY = 4 * limits.MIB  # as OTLP recommends
+_PROVIDERS = (
+    "OTEL_PYTHON_EXPORTER_OTLP_HTTP_CREDENTIAL_PROVIDER",
+    "OTEL_PYTHON_EXPORTER_OTLP_HTTP_TRACES_CREDENTIAL_PROVIDER",
+)
 _CONNECT_FAILURE = re.compile(r"NewConnectionError|NameResolutionError|ConnectTimeout|ProxyError")
 
 
@@ -27,12 +36,17 @@ class HttpExporter(OTLPSpanExporter):
     """The OTLP exporter, made to take an encoded batch of either signal and return the reply."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        # Given no session, the exporter asks the provider for one. Its credentials are for traces.
+        has_provider = any(map(os.environ.get, _PROVIDERS)) and not (
+            endpoint.signal == "logs" and endpoint.is_own
+        )
         super().__init__(
             endpoint=endpoint.url,
             timeout=endpoint.timeout,
             compression=Compression(endpoint.compression),
-            session=requests.Session(),
+            session=None if has_provider else requests.Session(),
         )
+        self._limit = endpoint.timeout
         self._seconds = (min(_CONNECT_SECONDS, endpoint.timeout), endpoint.timeout)
         transport: Any = self._client._transport
         self._transport = transport
@@ -48,6 +62,25 @@ class HttpExporter(OTLPSpanExporter):
         session.stream = True  # so that an endless reply can be cut off
 
     def attempt(self, request: bytes) -> Reply:
+        """The timeout is for the whole batch, while that of `requests` is for each read."""
+        answer: queue.SimpleQueue[Reply | Exception] = queue.SimpleQueue()
+
+        def post() -> None:
+            try:
+                answer.put(self._post(request))
+            except Exception as error:  # raised again below
+                answer.put(error)
+
+        threading.Thread(target=post, daemon=True).start()
+        try:
+            reply = answer.get(timeout=self._limit + _GRACE_SECONDS)
+        except queue.Empty:
+            return replies.too_slow(self._limit)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _post(self, request: bytes) -> Reply:
         result = self._transport.request(
             "POST",
             self._endpoint,
@@ -56,19 +89,19 @@ class HttpExporter(OTLPSpanExporter):
             timeout=self._seconds,
         )
         if result.error:
-            return _read_failure(result.error)
+            return _read_failure(result.error, self._limit)
         try:
             with result.response as response:
                 body = b""
-                for chunk in response.iter_content(_LONGEST_REPLY):
+                for chunk in response.iter_content(64 * 1024):
                     if len(body := body + chunk) >= _LONGEST_REPLY:
                         break
                 return _read_response(response, body)
         except requests.RequestException as error:
-            return _read_failure(error)
+            return _read_failure(error, self._limit)
 
 
-def _read_failure(error: Exception) -> Reply:
+def _read_failure(error: Exception, limit: float) -> Reply:
     # The exception's own text holds the URL, so only its innermost cause is shown.
     cause: BaseException = error
     while inner := cause.__cause__ or cause.__context__:
@@ -84,7 +117,7 @@ def _read_failure(error: Exception) -> Reply:
             Verdict.FATAL, "it speaks gRPC. Add --protocol grpc, or use its HTTP port (4318)."
         )
     if isinstance(error, requests.Timeout):
-        return Reply(Verdict.TRY_AGAIN, "it did not answer in time")
+        return replies.too_slow(limit)
     return Reply(Verdict.DROPPED, f"the connection was lost ({detail[:100]})")
 
 
@@ -138,9 +171,9 @@ def _read_success(body: bytes, content_type: str) -> Reply | None:
 
 
 def _explanation(body: bytes, content_type: str) -> str:
-    if "protobuf" in content_type:
-        with suppress(DecodeError):
-            return str(Status.FromString(body).message)
+    with suppress(DecodeError):  # whatever the type says: Loki's is octet-stream
+        if body[:1] in (b"\x08", b"\x12") and (message := Status.FromString(body).message):
+            return str(message)
     return "" if "html" in content_type else body.decode(errors="replace").strip()
 
 

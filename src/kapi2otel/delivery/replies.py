@@ -7,8 +7,12 @@ from typing import NamedTuple, Protocol
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+# Only of the whole request. A text about one item's size is a refusal, and the rest was taken.
 SAYS_TOO_LARGE = re.compile(
-    r"too (?:large|big)|larger than max|exceeds? (?:the )?max", re.IGNORECASE
+    r"(?:request|body|payload|request entity) (?:size )?(?:is )?too (?:large|big)"
+    r"|message (?:after decompression )?larger than max|message length too large"
+    r"|(?:body|payload) size exceeds",
+    re.IGNORECASE,
 )
 
 TLS_REMEDY = (
@@ -39,6 +43,11 @@ class Reply(NamedTuple):
 class Transport(Protocol):
     def attempt(self, request: bytes) -> Reply: ...
     def shutdown(self) -> None: ...
+
+
+def too_slow(seconds: float) -> Reply:
+    limit = f"{seconds * 1000:g} ms (OTEL_EXPORTER_OTLP_TIMEOUT, in milliseconds)"
+    return Reply(Verdict.TRY_AGAIN, f"it did not answer in time, which is {limit}")
 
 
 def unauthenticated(reason: str) -> Reply:

@@ -3,6 +3,7 @@
 One thread sends. Its queue is short, so a slow or absent receiver makes reading wait.
 """
 
+import logging
 import math
 import queue
 import random
@@ -20,7 +21,7 @@ from kapi2otel.errors import DeliveryError
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Trouble
 from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Batch, OtlpSignal, count_of, halves, size_of
-from kapi2otel.otlp.resources import SCOPE_NAME, Resources
+from kapi2otel.otlp.resources import SCOPE, Resources
 from kapi2otel.sources.stop import Stop
 
 # A quarter of the 4 MiB that gRPC servers take by default.
@@ -33,13 +34,20 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 15.0
 # Kubernetes allows 30 s between SIGTERM and SIGKILL.
 _RETRY_AFTER_STOP_SECONDS = 5.0
 _ASK_AGAIN_SECONDS = 600  # whether the endpoint takes logs
+_GROW_AFTER = 20  # batches of a size that had to shrink
+_UNPROVEN_LOGS_SECONDS = 20.0
 _ITEMS = {"traces": "spans", "logs": "log records"}
 _ACCEPTED = {"traces": Count.ACCEPTED_SPANS, "logs": Count.ACCEPTED_LOG_RECORDS}
 _REJECTED = {"traces": Count.REJECTED_SPANS, "logs": Count.REJECTED_LOG_RECORDS}
 _HOW_TO_START = (
-    "Start a backend (in the repository: docker compose -f compose/compose.yaml up -d) "
+    "Start a backend (in the repository: docker compose -f compose/compose.yaml up -d "
+    "--wait jaeger) "
     "or name one with --endpoint; `show` and `report` need none."
 )
+
+
+class _CutShort(DeliveryError):
+    """There was patience left, but not for logs that have never been taken."""
 
 
 class Sender:
@@ -52,13 +60,20 @@ class Sender:
         *,
         retry_for: float | None,
         logs_are_optional: bool,
+        holds_position: bool,
     ) -> None:
+        """With `holds_position`, the saved position never passes a batch that the server failed on.
+
+        A follower cannot afford that: by its next start the batch has been rotated away.
+        """
+        self._holds_position = holds_position
         self.counts: Counts = Counter()
         self._endpoints, self._resources = endpoints, resources
         self._notify, self._stop = notify, stop
         self._retry_for, self._logs_are_optional = retry_for, logs_are_optional
         self._transports = {signal: _connect(endpoint) for signal, endpoint in endpoints.items()}
         self._largest = dict.fromkeys(endpoints, math.inf)
+        self._taken_in_a_row: Counter[OtlpSignal] = Counter()
         self._has_answered: set[str] = set()
         self._logs_refused_until = 0.0
         self._has_taken: set[str] = set()
@@ -104,19 +119,45 @@ class Sender:
             return
         is_divisible = count > 1
         if not (is_divisible and size_of(batch) > self._largest[signal]):
-            reply = self._send(signal, batch)
+            is_optional = signal == "logs" and self._logs_are_optional
+            reply = self._send_optional_logs(batch) if is_optional else self._send(signal, batch)
             if reply.verdict != Verdict.TOO_LARGE or not is_divisible:
                 self._settle(signal, count, reply)
+                self._taken_in_a_row[signal] += 1
+                if self._taken_in_a_row[signal] % _GROW_AFTER == 0:
+                    self._largest[signal] *= 2
                 return
+            self._taken_in_a_row[signal] = 0
             # One oversized item must not shrink every later batch to nothing.
             self._largest[signal] = max(size_of(batch) * 0.75, 16 * 1024)
         for half in halves(batch):
             self._deliver(signal, half)
 
-    def _send(self, signal: OtlpSignal, batch: Batch) -> Reply:
+    def _send_optional_logs(self, batch: Batch) -> Reply:
+        """Logs that no one asked for are given up, if the trouble is theirs alone."""
+        while True:
+            has_taken = "logs" in self._has_taken
+            try:
+                reply = self._send("logs", batch, math.inf if has_taken else _UNPROVEN_LOGS_SECONDS)
+            except DeliveryError as error:
+                if self._stop.is_requested():
+                    raise
+                reply = Reply(Verdict.FATAL, str(error).partition(". ")[0])
+                if self._transports["traces"].attempt(b"").verdict != Verdict.ACCEPTED:
+                    if has_taken or not isinstance(error, _CutShort):
+                        raise
+                    self._settle("traces", 0, self._send("traces", {}))
+                    continue  # both were down, and are back
+            else:
+                if reply.verdict == Verdict.FATAL:
+                    self._settle("traces", 0, self._send("traces", {}))  # raises, if it is not
+            is_refused = reply.verdict == Verdict.FATAL
+            return reply._replace(verdict=Verdict.NO_SUCH_SIGNAL) if is_refused else reply
+
+    def _send(self, signal: OtlpSignal, batch: Batch, at_most: float = math.inf) -> Reply:
         """Try until the reply is one that must not be retried."""
         endpoint = self._endpoints[signal]
-        request = protobuf.encode_request(batch, self._resources.attributes, SCOPE_NAME)
+        request = protobuf.encode_request(batch, self._resources.attributes, SCOPE)
         began, backoff, has_warned = time.monotonic(), _FIRST_BACKOFF, False
         while True:
             reply = self._transports[signal].attempt(request)
@@ -132,8 +173,14 @@ class Sender:
             problem, patience = self._judge(endpoint, reply)
             wait = max(reply.retry_after or 0, backoff * random.uniform(0.5, 1))
             elapsed = time.monotonic() - began
-            if elapsed >= patience or elapsed + (reply.retry_after or 0) > patience:
+            if signal == "logs" and "traces" in self._endpoints and endpoint.is_own:
+                problem += " Traces wait for it; --signals traces sends them alone."
+            if elapsed >= patience:
                 raise DeliveryError(problem)
+            if elapsed + (reply.retry_after or 0) > patience:
+                raise DeliveryError(f"{problem} It asks for a pause of {reply.retry_after:.0f} s.")
+            if elapsed + wait > at_most:
+                raise _CutShort(problem)
             if not has_warned and elapsed + wait > _WARN_AFTER_SECONDS < patience:
                 self._notify(Notice(Trouble.NOTE, f"{problem} Still trying."))
                 has_warned = True
@@ -164,7 +211,9 @@ class Sender:
     def _settle(self, signal: OtlpSignal, count: int, reply: Reply) -> None:
         address, items = self._endpoints[signal].shown, _ITEMS[signal]
         if reply.verdict == Verdict.FATAL:
-            raise DeliveryError(f"cannot send to {address}: {reply.reason}")
+            is_beside_traces = signal == "logs" and "traces" in self._endpoints
+            remedy = " --signals traces sends the traces alone." if is_beside_traces else ""
+            raise DeliveryError(f"cannot send to {address}: {reply.reason}{remedy}")
         if reply.verdict == Verdict.NO_SUCH_SIGNAL:
             if signal == "traces" or "traces" not in self._endpoints:
                 raise DeliveryError(
@@ -175,14 +224,15 @@ class Sender:
             self._count_refused_logs(count)
             self._say(
                 f"{address} does not take logs (Jaeger and Tempo never do), so only traces are "
-                "sent. Name a log store with --logs-endpoint, or use --signals traces."
+                "sent. Name a log store with --logs-endpoint, or use --signals traces. "
+                f"The reason: {reply.reason.partition('. ')[0]}."
             )
             return
         rejected = min(reply.rejected, count) if reply.verdict == Verdict.ACCEPTED else count
         self.counts[_ACCEPTED[signal]] += count - rejected
         self.counts[_REJECTED[signal]] += rejected
         if reply.verdict == Verdict.FAILED:
-            self._all_acknowledged = False
+            self._note_unacknowledged(count)
         if rejected:
             reason = reply.reason or "it gave no reason"
             self._say(f"{address} rejected {items}: {reason}")
@@ -190,10 +240,15 @@ class Sender:
             self._say(f"{address} warns: {reply.reason}")
 
     def _count_refused_logs(self, count: int) -> None:
-        if self._logs_are_optional:
+        if self._logs_are_optional and "logs" not in self._has_taken:
             self.counts[LeftOut.NO_LOG_STORE] += count
         else:
             self.counts[Count.REJECTED_LOG_RECORDS] += count
+            self._note_unacknowledged(count)
+
+    def _note_unacknowledged(self, count: int) -> None:
+        self.counts[Count.UNACKNOWLEDGED] += count
+        if self._holds_position:
             self._all_acknowledged = False
 
     def _say(self, text: str) -> None:
@@ -207,6 +262,8 @@ class Sender:
 
 
 def _connect(endpoint: Endpoint) -> Transport:
+    # The exporters read the header variables too, and log one that they cannot, credential and all.
+    logging.getLogger("opentelemetry.util.re").disabled = True
     # Each of these is slow to import.
     if endpoint.protocol == GRPC:
         from kapi2otel.delivery.grpc import GrpcExporter

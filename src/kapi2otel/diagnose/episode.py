@@ -1,8 +1,8 @@
 """A stretch of trouble, and the scene in which detectors look for one."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import PurePath
 
 from kapi2otel.diagnose.observations import Observations
@@ -121,7 +121,9 @@ def _shortened(names: list[str]) -> dict[str, str]:
     paths = {name: PurePath(name).parts for name in names if len(PurePath(name).parts) > 1}
     if len(paths) < 2:
         return {}
-    shared = len(os.path.commonprefix(list(paths.values())))
+    shared = len(
+        [*takewhile(lambda level: len(set(level)) == 1, zip(*paths.values(), strict=False))]
+    )
     has_one_file_name = len({parts[-1] for parts in paths.values()}) == 1
     end = -1 if has_one_file_name else None
     return {name: "/".join(parts[shared:end]) or name for name, parts in paths.items()}

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from kapi2otel import limits
+from kapi2otel.model.places import place_name
 from kapi2otel.model.records import SpanLink
 from kapi2otel.model.signs import Sign
 from kapi2otel.model.units import NEVER, SECOND
@@ -16,9 +17,14 @@ class Evidence(NamedTuple):
     time: int
     file: str
     line: int
+    column: int
     text: str  # words that stand at that place
     says: str  # what they mean, in a line
     request: SpanLink | None = None
+
+    @property
+    def place(self) -> str:
+        return place_name(self.file, self.line, self.column)
 
 
 class Symptom(NamedTuple):
@@ -182,4 +188,6 @@ class Spells:
                 one_each.setdefault(getattr(spell.symptom, name), spell.evidence)
             chosen += one_each.values()
         chosen += [spell.evidence for spell in self.spells[:1] + self.spells[-1:]]
-        return sorted(list(dict.fromkeys(chosen))[:most], key=lambda each: each[:3])
+        return sorted(
+            list(dict.fromkeys(chosen))[:most], key=lambda each: (each.time, each.file, each.line)
+        )

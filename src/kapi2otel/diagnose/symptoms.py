@@ -42,7 +42,9 @@ def note_log(log: LogRecord, spells: SpellLog) -> None:
 
 def _quote(log: LogRecord) -> Evidence:
     text = log.body.partition("\n")[0][:_QUOTED]
-    return Evidence(log.time, log.file, log.line, text, words.shortened(gist(log), _QUOTED))
+    return Evidence(
+        log.time, log.file, log.line, log.column, text, words.shortened(gist(log), _QUOTED)
+    )
 
 
 def note_request(request: Request, spells: SpellLog) -> None:
@@ -66,7 +68,7 @@ def _describe(request: Request) -> Evidence:
         says += f" and failed: {words.shortened(request.error, _QUOTED)}"
     link = SpanLink(request.trace_id, request.trace.root.span_id) if request.trace else None
     text = request.audit_id or request.path or request.operation.partition(" ")[0]
-    return Evidence(request.end, request.file, request.line, text, says, link)
+    return Evidence(request.end, request.file, request.line, request.column, text, says, link)
 
 
 def _symptoms(request: Request) -> Iterator[tuple[Sign, dict[str, str]]]:

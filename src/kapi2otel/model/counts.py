@@ -29,6 +29,7 @@ class Count(StrEnum):
     MASKED = auto()
     ACCEPTED_SPANS = auto()
     ACCEPTED_LOG_RECORDS = auto()
+    UNACKNOWLEDGED = auto()  # of the rejected: the server failed, and a later run may succeed
     REJECTED_SPANS = auto()
     REJECTED_LOG_RECORDS = auto()
 

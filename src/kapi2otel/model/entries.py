@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
-from kapi2otel.model.places import LINE, File, Origin, Source, line_of
+from kapi2otel.model.places import LINE, File, Origin, Source, column_of, line_of
 from kapi2otel.model.records import WARN, Hit, LogRecord
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import SLOW
@@ -159,9 +159,9 @@ class Facts:
         if not self.wants.logs:
             self.counts[LeftOut.LOGS_NOT_WANTED] += 1
             return
-        file, line = entry.file.name, line_of(entry.position)
+        place = entry.file.name, line_of(entry.position), column_of(entry.position)
         self.logs.append(
-            LogRecord(entry.time, severity, body, attributes, None, entry.source, file, line)
+            LogRecord(entry.time, severity, body, attributes, None, entry.source, *place)
         )
 
     def add_unparsed(

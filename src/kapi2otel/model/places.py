@@ -20,6 +20,10 @@ def column_of(position: int) -> int:
     return position % LINE + 1 if position > 0 and position % LINE else 0
 
 
+def place_name(file: str, line: int, column: int) -> str:
+    return f"{file}:{line}:{column}" if column else f"{file}:{line}"
+
+
 class Source(NamedTuple):
     """The process that wrote an entry, as far as the input reveals it."""
 

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Final, Literal, NamedTuple, get_args
 
 from kapi2otel.model.counts import Counts
-from kapi2otel.model.places import Source, Stint
+from kapi2otel.model.places import Source, Stint, place_name
 from kapi2otel.model.signs import Signal
 from kapi2otel.model.text import Value
 
@@ -93,6 +93,7 @@ class LogRecord(NamedTuple):
     source: Source
     file: str = ""
     line: int = 0
+    column: int = 0  # of a line that holds many entries
     signal: Signal | None = None
 
 
@@ -175,7 +176,7 @@ class Request:
 
     @property
     def place(self) -> str:
-        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+        return place_name(self.file, self.line, self.column)
 
     @property
     def cause_basis(self) -> Literal["logged", "presumed"] | None:

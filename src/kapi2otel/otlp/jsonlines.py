@@ -10,7 +10,7 @@ from kapi2otel.model.records import SEVERITY_NAMES, LogRecord, Span, Trace
 from kapi2otel.model.text import Value
 from kapi2otel.otlp.batches import Batch, OtlpSignal
 from kapi2otel.otlp.protobuf import PARENT_IS_KNOWN_LOCAL, SPAN_KINDS, STATUS_ERROR
-from kapi2otel.otlp.resources import SCOPE_NAME, Resources
+from kapi2otel.otlp.resources import SCOPE, Resources
 
 # The Collector's file receiver reads lines of up to 1 MiB.
 LINE_BYTES = 512 * 1024
@@ -88,7 +88,7 @@ def encode_line(signal: OtlpSignal, batch: Batch, resources: Resources) -> bytes
     for source, items in batch.items():
         resource = _dump({"attributes": _attributes(resources.attributes(source))})
         scoped = b'{"scope":%b,"%b":[%b]}' % (
-            _dump({"name": SCOPE_NAME}),
+            _dump(SCOPE._asdict()),
             items_key,
             b",".join(items),
         )

@@ -150,10 +150,13 @@ def encode_record(record: LogRecord) -> bytes:
 
 
 def encode_request(
-    batch: Batch, resource: Callable[[Source], Mapping[str, Value]], scope: str
+    batch: Batch, resource: Callable[[Source], Mapping[str, Value]], scope: tuple[str, str]
 ) -> bytes:
     """Wrap encoded items in an export request; the wrapping is the same for both signals."""
-    scope_field = _field(b"\x0a", _field(b"\x0a", scope.encode()))
+    name, version = scope
+    scope_field = _field(
+        b"\x0a", _field(b"\x0a", name.encode()) + _field(b"\x12", version.encode())
+    )
     parts = []
     for source, items in batch.items():
         attributes = b"".join(_attribute(b"\x0a", *pair) for pair in resource(source).items())

@@ -2,13 +2,22 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from importlib.metadata import version
+from typing import NamedTuple
 
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
 from kapi2otel.model.places import Source
 from kapi2otel.model.text import valid_unicode
 
-SCOPE_NAME = "kapi2otel"
+
+class Scope(NamedTuple):
+    name: str
+    version: str
+
+
+# The version ties a stored span to the rules that inferred its times and causes.
+SCOPE = Scope("kapi2otel", version("kapi2otel"))
 
 
 class Resources:

@@ -5,7 +5,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from kapi2otel.model.records import Trace
-from kapi2otel.otlp.resources import SCOPE_NAME, Resources
+from kapi2otel.otlp.resources import SCOPE, Resources
 
 
 def readable_spans(trace: Trace, resources: Resources) -> list[ReadableSpan]:
@@ -13,7 +13,7 @@ def readable_spans(trace: Trace, resources: Resources) -> list[ReadableSpan]:
         flags = TraceFlags(TraceFlags.SAMPLED)
         return SpanContext(int(trace.trace_id, 16), int(span_id, 16), False, flags)
 
-    scope = InstrumentationScope(SCOPE_NAME)
+    scope = InstrumentationScope(*SCOPE)
     return [
         ReadableSpan(
             name=span.name,

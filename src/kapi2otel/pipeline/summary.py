@@ -123,5 +123,6 @@ class Summary:
                 "spans": counts[Count.REJECTED_SPANS],
                 "log_records": counts[Count.REJECTED_LOG_RECORDS],
             },
+            "unacknowledged": counts[Count.UNACKNOWLEDGED],
             "time": self.coverage().time._asdict(),
         }

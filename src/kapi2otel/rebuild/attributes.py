@@ -36,6 +36,7 @@ def _convert(key: str, text: str) -> Value:
 def add_request_attributes(attributes: dict[str, Value], verb: str, route: Route) -> None:
     """Add the method and route, and whatever an older release leaves to be read from the URL."""
     attributes["http.request.method"] = METHODS.get(verb, "_OTHER")
+    attributes["url.scheme"] = "https"  # no log says so, but the plain port is gone since 1.20
     if verb not in METHODS:
         attributes["http.request.method_original"] = verb
     attributes.setdefault("verb", "LIST" if verb == "LIST" else METHODS.get(verb, verb))

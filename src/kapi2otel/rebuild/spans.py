@@ -127,6 +127,7 @@ def _node_attributes(node: Node) -> dict[str, Value]:
     attributes["kapi2otel.kind"] = node.kind
     if node.meaning.calls == "etcd":
         attributes["db.system.name"] = "etcd"
+        attributes["db.operation.name"] = node.name.partition(" ")[0].partition("(")[0]
     return attributes
 
 

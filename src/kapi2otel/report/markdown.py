@@ -40,7 +40,7 @@ def _lines(report: Report, rows: int) -> Iterator[str]:
             "",
         )
         for each in episode.run.evidence():
-            yield f"- {_text(each.file)}:{each.line}: {_text(each.says)}"
+            yield f"- {_text(each.place)}: {_text(each.says)}"
         if episode.follows is None:
             yield from ("", f"Next: {_text(episode.next)}")
     if diagnosis.unlisted:

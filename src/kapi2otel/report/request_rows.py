@@ -37,6 +37,7 @@ class RequestLine(NamedTuple):
     error: str | None
     file: str
     line: int
+    column: int | None  # in a line that holds many entries
 
 
 class Rendered(NamedTuple):
@@ -83,6 +84,7 @@ def _line(request: Request) -> RequestLine:
         error=request.error if request.has_message else None,
         file=valid_unicode(request.file),
         line=request.line,
+        column=request.column or None,
     )
 
 

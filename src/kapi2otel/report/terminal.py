@@ -154,7 +154,7 @@ def _draw_episodes(console: Console, report: Report, top: int | None) -> None:
         if episode.follows is None:
             for each in episode.run.evidence(1):
                 says = words.shortened(each.says, _LONGEST_MESSAGE)
-                _indented(console, _text(f"{each.file}:{each.line}: {says}", "dim"), 4)
+                _indented(console, _text(f"{each.place}: {says}", "dim"), 4)
             if episode.is_major:
                 _indented(console, _text(f"Next: {episode.next}", "dim"), 4)
     if left_out := len(hidden) + report.diagnosis.unlisted:

@@ -27,7 +27,8 @@ def detect(scene: Scene) -> Iterator[Episode]:
                 is_major=is_felt and not scene.is_start_up(run),
                 is_presumed=not lines,
                 subject=name,
-                text=f"The aggregated API {name} did not answer {scene.named(run.instances)}: {effect}.",
+                text=f"The aggregated API {name} did not answer "
+                f"{scene.named(run.instances)}: {effect}.",
                 next=f"Run kubectl describe apiservice {name}, and check the pods behind its "
                 "Service. While it is down, discovery and namespace deletion are held up too.",
             )

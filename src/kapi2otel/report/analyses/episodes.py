@@ -12,6 +12,7 @@ from kapi2otel.report.model import Section
 class EvidenceRow:
     file: str
     line: int
+    column: int | None  # in a line that holds many entries
     text: str
     says: str
     time: str
@@ -57,7 +58,9 @@ def _row(episode: Episode) -> EpisodeRow:
         text=episode.text,
         next=episode.next,
         evidence=[
-            EvidenceRow(each.file, each.line, each.text, each.says, rfc3339(each.time))
+            EvidenceRow(
+                each.file, each.line, each.column or None, each.text, each.says, rfc3339(each.time)
+            )
             for each in episode.run.evidence()
         ],
     )

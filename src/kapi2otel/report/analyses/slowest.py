@@ -23,6 +23,7 @@ class RequestRow:
     error: str | None
     file: str
     line: int
+    column: int | None  # in a line that holds many entries
 
 
 class Slowest:
@@ -62,4 +63,5 @@ def _row(request: Request) -> RequestRow:
         request.error,
         request.file,
         request.line,
+        request.column or None,
     )

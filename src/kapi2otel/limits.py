@@ -66,3 +66,6 @@ LOAD_KEYS = 1_000
 
 # Traces of etcd's that wait for the request that they served.
 PENDING_ETCD_TRACES = 20_000
+
+# What a worker reads of a plain audit log at once. Larger slices mean fewer tallies to merge.
+SLICE_BYTES = 8 * MIB

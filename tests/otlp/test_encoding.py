@@ -12,7 +12,7 @@ from support.receivers import to_json
 from kapi2otel import LogRecord, to_readable_spans
 from kapi2otel.model.places import Source
 from kapi2otel.otlp import jsonlines, protobuf
-from kapi2otel.otlp.resources import Resources
+from kapi2otel.otlp.resources import SCOPE, Resources
 
 VALUES = (
     st.text()
@@ -24,7 +24,7 @@ VALUES = (
 
 
 def request(source, items):
-    return protobuf.encode_request({source: items}, Resources().attributes, SCOPE_NAME)
+    return protobuf.encode_request({source: items}, Resources().attributes, SCOPE)
 
 
 def test_spans_are_encoded_as_the_official_encoder_does():

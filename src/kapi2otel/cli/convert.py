@@ -8,7 +8,6 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.otlp.batches import Encoder
-from kapi2otel.pipeline.export import Export
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
@@ -36,6 +35,7 @@ def convert(
     from kapi2otel.delivery.files import writing_otlp
     from kapi2otel.otlp import jsonlines
     from kapi2otel.otlp.resources import Resources
+    from kapi2otel.pipeline.export import Export
 
     if signals and "logs" in signals and not logs_output:
         raise click.UsageError("Log records go to a file of their own: name it with --logs-output.")

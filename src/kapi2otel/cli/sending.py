@@ -18,7 +18,6 @@ from kapi2otel.model.counts import Count
 from kapi2otel.model.places import Source
 from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Encoder, OtlpSignal
-from kapi2otel.pipeline.export import Export
 from kapi2otel.sources.stop import Stop
 
 if TYPE_CHECKING:
@@ -87,6 +86,8 @@ def sending_options(command: Command) -> Command:
 
 class Sending:
     def __init__(self, reading: Reading, given: dict[str, Any], *, follow: bool = False) -> None:
+        from kapi2otel.pipeline.export import Export
+
         self._reading, self._follow = reading, follow
         self._ui_url: str | None = given["ui_url"]
         self._grafana_url: str | None = given["grafana_url"]

@@ -1,7 +1,7 @@
 """Who loads the server: every request that an audit event or an access line tells of."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, repeat
 from typing import Any
@@ -78,34 +78,42 @@ class Load:
             *hits, strict=True
         )
         seconds = [start // SECOND for start in starts]
-        subsets = {
-            "throttled": [status == 429 for status in statuses],
-            "failed": [status >= 500 for status in statuses],
-            "unbounded_lists": [cost & UNBOUNDED for cost in costs],
-            "uncached_lists": [cost & UNCACHED for cost in costs],
-        }
         columns = users, clients, verbs, resources, statuses
         for breakdown, column in zip(self.by.values(), columns, strict=True):
             breakdown.series.count(column, seconds)
-            breakdown.totals["requests"].update(column)
+            breakdown.totals["requests"] = breakdown.series.totals()
             time = dict.fromkeys(column, 0)
             for key, duration in zip(column, durations, strict=True):
                 time[key] += duration
             breakdown.totals["time"].update(time)
-            for measure, chosen in subsets.items():
-                breakdown.totals[measure].update(compress(column, chosen))
-        is_unbounded = subsets["unbounded_lists"]
-        for column in users, clients:
-            when = list(compress(seconds, is_unbounded))
-            self.unbounded_lists.count(compress(column, is_unbounded), when)
         self.requests.count(repeat(instance), seconds)
-        self.failures[instance] += sum(subsets["failed"])
+        remarkable = [cost or status >= 429 for cost, status in zip(costs, statuses, strict=True)]
+        self._count_remarkable(instance, compress(hits, remarkable))
         written = [
             second
             for second, verb, status, took in zip(seconds, verbs, statuses, durations, strict=True)
             if verb in _STORED_VERBS and status == 200 and took < SLOW
         ]
         self.fast_writes.count(repeat(instance), written)
+
+    def _count_remarkable(self, instance: str, hits: Iterable[Hit]) -> None:
+        keys: dict[str, list[tuple[object, ...]]] = {measure: [] for measure in MEASURES}
+        listers, when = [], []
+        for start, _, user, client, verb, resource, status, cost in hits:
+            key = user, client, verb, resource, status
+            if status == 429 or status >= 500:
+                keys["throttled" if status == 429 else "failed"].append(key)
+            if cost & UNCACHED:
+                keys["uncached_lists"].append(key)
+            if cost & UNBOUNDED:
+                keys["unbounded_lists"].append(key)
+                listers += [user, client]
+                when += [start // SECOND] * 2
+        for measure, rows in keys.items():
+            for breakdown, column in zip(self.by.values(), zip(*rows, strict=True), strict=False):
+                breakdown.totals[measure].update(column)
+        self.failures[instance] += len(keys["failed"])
+        self.unbounded_lists.count(listers, when)
 
     def absorb(self, other: "Load") -> None:
         self.unbounded_lists.absorb(other.unbounded_lists)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from urllib.parse import unquote
 
 from kapi2otel.formats import gotext, klog
@@ -9,18 +10,21 @@ from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Entry, Facts, Format, Wants
 from kapi2otel.model.facts import LoggedRequest, Teller
 from kapi2otel.model.records import INFO, Hit
-from kapi2otel.model.routes import api_verb, client_of, is_stream, list_cost, route_of
+from kapi2otel.model.routes import Route, api_verb, client_of, list_cost
 from kapi2otel.model.signs import is_notable
 from kapi2otel.model.text import Value
-from kapi2otel.model.units import DAY, MS, SECOND, SLOW
+from kapi2otel.model.units import DAY, SLOW
 
 _UP_TO_1_17 = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\w+)")
+# A request for a health check, an object, its status, or a list, or a watch of them.
 _USUAL = re.compile(
-    r'\] "HTTP" verb="([A-Z]++)" URI="([^"\\?%]{1,500}+)(?:\?([^"\\]{0,500}+))?" '
-    r'latency="([0-9]{1,3})(?:\.([0-9]{1,6}))?(µs|ms)" userAgent="([^"\\]{0,500}+)" '
-    r'(?:(?:audit-ID|srcIP|contentType|apf_\w++|fl_\w++)=(?:"[^"\\]*+"|[0-9]++) )*+resp=([0-9]{3})'
+    r'\] "HTTP" verb="(GET|LIST|WATCH|POST|PUT|PATCH|APPLY|DELETE)" URI="(?:/(?:ready|live|health)z|'
+    r"/api(?:s/[\w.-]++)?/\w++(?:/namespaces/[\w.-]++(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
+    r"/(?!watch\b)(\w++)(/[\w.:-]++(?:/status)?)?)"
+    r'(?:\?([^"\\]{0,500}+))?" latency="(?:(\d{1,3}(?:\.\d{1,3})?)µs|([\w.]{1,20}))" '
+    r'userAgent="([^"\\]{0,500}+)" audit-ID="[^\\\n]* resp=(\d{3})',
+    re.ASCII,
 )
-_UNITS = {"µs": 1000, "ms": MS}
 _OLD_CLIENT = re.compile(r" \[\[?(?P<userAgent>.{0,1100}?)\]? (?P<srcIP>\S{1,60})\]\Z")
 
 
@@ -67,37 +71,46 @@ def _unstructured_pairs(body: str) -> Mapping[str, Value]:
 
 def _read(entry: Entry, facts: Facts) -> None:
     wants = facts.wants
-    is_only_counted = wants.lets_requests_be_counted and (
-        not wants.logs or wants.least_severity > INFO
-    )
+    needs_records = wants.logs and wants.least_severity <= INFO
+    is_only_counted = wants.lets_requests_be_counted and not needs_records
     hits: list[Hit] = []
-    for index, (time, line) in enumerate(klog.timed_lines(entry)):
-        if is_only_counted and line[0] == "I" and (hit := _plain_hit(line, time, entry, wants)):
+    timed = list(klog.timed_lines(entry))
+    for index, (time, line) in enumerate(timed):
+        if is_only_counted and (hit := _plain_hit(line, time, wants, entry.source.version)):
             hits.append(hit)
         else:
-            facts.times.append(time)
             _read_one(entry.single(index, line, time), facts)
+    facts.times += [time for time, _ in (timed if wants.every_time else timed[-1:])]
     if hits:
         facts.add_hits(entry.source, hits)
         facts.counts[LeftOut.LOGS_NOT_WANTED] += 0 if entry.already_sent else len(hits)
-        facts.times += [time for time, _ in klog.timed_lines(entry)] if wants.every_time else [time]
 
 
-def _plain_hit(line: str, time: int, entry: Entry, wants: Wants) -> Hit | None:
+def _plain_hit(line: str, time: int, wants: Wants, version: str) -> Hit | None:
     """The fast path, for the usual line of a plain, fast request. A test holds it to the other."""
     found = _USUAL.fullmatch(line, line.find("]"))
-    if found is None:
+    if found is None or line[0] != "I":
         return None
-    method, path, query, whole, fraction, unit, agent, code = found.groups("")
-    took, status = int(whole + fraction.ljust(9, "0")) * _UNITS[unit] // SECOND, int(code)
-    route = route_of(path)
-    verb = api_verb(method, route, query)
-    if took >= min(SLOW, wants.slow_after) or is_notable(verb, route.resource, status, took):
+    method, resource, name, query, microseconds, latency, agent, code = found.groups("")
+    took = round(float(microseconds) * 1000) if microseconds else gotext.duration(latency)
+    status = int(code)
+    verb = _verb(method, bool(resource), bool(name))
+    if took is None or status < 200 or is_notable(verb, resource, status, took):
         return None
-    if status < 200 or is_stream(method, path, query):
+    if verb == "watch":  # a hit does not tell whether it reaches into a window
+        is_plain = took < DAY and not wants.every_time
+        return (
+            (time - took, 0, "", client_of(agent), verb, resource, status, 0) if is_plain else None
+        )
+    if took >= SLOW or took >= wants.slow_after or "watch" in query:
         return None
-    cost = list_cost(query, entry.source.version) if verb == "list" else 0
-    return time - took, took, "", client_of(agent), verb, route.resource, status, cost
+    cost = list_cost(query, version) if verb == "list" else 0
+    return time - took, took, "", client_of(agent), verb, resource, status, cost
+
+
+@cache
+def _verb(method: str, has_resource: bool, has_name: bool) -> str:
+    return api_verb(method, Route(resource="any" * has_resource, name="any" * has_name), "")
 
 
 def _read_one(entry: Entry, facts: Facts) -> None:

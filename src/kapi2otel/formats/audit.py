@@ -1,7 +1,7 @@
 """Audit events (audit.k8s.io/v1). Their request and response bodies are never passed on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -24,7 +24,7 @@ _AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit e
 _BEFORE_BODIES = re.compile(
     r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object|"annotations").)*+'
 )
-_WHOLE_LINE = r'\{"kind":"Event","apiVersion":"audit\.k8s\.io/.*+(?<=\})'
+_WHOLE_LINE = r'\{"kind":"Event","apiVersion":"audit\.k8s\.io/.*+(?<=\})(?=\n)'
 _STAGE_TIME = re.compile(r'"stageTimestamp": ?"([^"]{20,40})"')
 
 
@@ -88,11 +88,20 @@ def _read(entry: Entry, facts: Facts) -> None:
     others: Sequence[int] = range(entry.run_length)
     if facts.wants.lets_requests_be_counted:
         others = audit_runs.count_plain_events(entry, facts, FAILED_OPEN_ANNOTATION)
-    lines = entry.lines() if others else []
-    for index in others:
-        time = _clock(lines[index]).instant or entry.time
+    for index, line in _lines_at(others, entry.text):
+        time = _clock(line).instant or entry.time
         facts.times.append(time)
-        _read_one(entry.single(index, lines[index], time), facts)
+        _read_one(entry.single(index, line, time), facts)
+
+
+def _lines_at(indexes: Sequence[int], text: str) -> Iterator[tuple[int, str]]:
+    """Few are wanted, and to skip the others is much quicker than to split them."""
+    start = reached = 0
+    for index in indexes:
+        for _ in range(index - reached):
+            start = text.find("\n", start) + 1
+        reached, end = index, text.find("\n", start)
+        yield index, text[start:end] if end >= 0 else text[start:]
 
 
 def _read_one(entry: Entry, facts: Facts) -> None:

@@ -3,6 +3,7 @@
 Every other event is left to audit.py. A property test holds the two paths equal.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
@@ -13,10 +14,9 @@ from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.records import Hit
 from kapi2otel.model.routes import client_of, is_stream, list_cost, route_of
 from kapi2otel.model.signs import is_notable
-from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, SLOW
+from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, NEVER, SLOW
 
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
-_EARLIEST, _LATEST = (datetime(year, 1, 2).timestamp() for year in (FIRST_YEAR, LAST_YEAR))
 _MAY_BE_STREAMS = frozenset({"exec", "attach", "portforward", "proxy", "log"})
 
 
@@ -48,15 +48,18 @@ class _Event(msgspec.Struct, gc=False, rename="camel"):
 _decode_lines = msgspec.json.Decoder(_Event).decode_lines
 
 
-def count_plain_events(entry: Entry, facts: Facts, failed_open: str) -> list[int]:
+def count_plain_events(entry: Entry, facts: Facts, failed_open: str) -> Sequence[int]:
     """Count what can be counted, and return the indexes of the other lines."""
-    everything = list(range(entry.run_length))
+    everything = range(entry.run_length)
     try:
         events = _decode_lines(entry.text)
     except (msgspec.MsgspecError, RecursionError):
         return everything
-    ends = [event.stage_timestamp.timestamp() for event in events]
-    if len(events) != entry.run_length or not _EARLIEST < min(ends) <= max(ends) < _LATEST:
+    ends = [event.stage_timestamp for event in events]
+    if (
+        len(events) != entry.run_length
+        or not FIRST_YEAR < min(ends).year <= max(ends).year < LAST_YEAR
+    ):
         return everything
     lines = entry.lines() if failed_open in entry.text else []
     skipped_a_webhook = {index for index, line in enumerate(lines) if failed_open in line}
@@ -71,11 +74,16 @@ def count_plain_events(entry: Entry, facts: Facts, failed_open: str) -> list[int
             if event.stage != "ResponseStarted" or status == 401:
                 others.append(index)
             continue
-        start = round(event.request_received_timestamp.timestamp() * 1e6) * 1000
-        took = 0 if verb == "watch" else round(ends[index] * 1e6) * 1000 - start
+        received = event.request_received_timestamp
+        waited = event.stage_timestamp - received
+        # Whole seconds would be slow in any case.
+        took = NEVER if waited.seconds or waited.days else waited.microseconds * 1000
+        if verb == "watch" and not (waited.days or facts.wants.every_time):
+            took = 0  # as in a hit; but then it cannot be told whether it reaches into a window
         resource = target.resource if target else ""
         if (
-            not 0 <= took < slow
+            took >= slow
+            or (took and verb == "watch")
             or status < 200
             or is_notable(verb, resource, status, took)
             or index in skipped_a_webhook
@@ -85,6 +93,7 @@ def count_plain_events(entry: Entry, facts: Facts, failed_open: str) -> list[int
             continue
         cost = list_cost(event.uri.partition("?")[2], version) if verb == "list" else 0
         user, client = event.user.username, client_of(event.user_agent)
+        start = round(received.timestamp() * 1e6) * 1000
         hits.append((start, took, user, client, verb, resource, status, cost))
 
     counted = len(events) - len(others)
@@ -93,7 +102,7 @@ def count_plain_events(entry: Entry, facts: Facts, failed_open: str) -> list[int
     facts.counts[LeftOut.EARLY_AUDIT_EVENT] += counted - len(hits)
     facts.add_hits(entry.source, hits)
     covered = ends if facts.wants.every_time else (min(ends), max(ends))
-    facts.times += [round(end * 1e6) * 1000 for end in covered]
+    facts.times += [round(end.timestamp() * 1e6) * 1000 for end in covered]
     return others
 
 

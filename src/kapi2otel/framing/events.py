@@ -13,6 +13,7 @@ from kapi2otel.formats import audit
 from kapi2otel.formats.catalog import ANCHOR, START
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Format, Stamp
+from kapi2otel.model.places import ByteRange
 
 # Names are compared in lower case, without the objects or dotted prefixes around them. Where a
 # record has several for one role, the earlier name wins.
@@ -50,6 +51,7 @@ class Framed(NamedTuple):
     format: Format
     text: str
     lines: int
+    stored: ByteRange | None = None  # see pipeline/slices.py
 
 
 TITLE, TOO_LONG = LeftOut.TITLE, LeftOut.TOO_LONG

@@ -60,10 +60,10 @@ class Framer:
                 self._line(row, START.match(row), position, self._bare, None, 0)
             elif type(row) is Framed:
                 self._is_wrapped = False
-                format, text, lines = row
+                format, text, lines, stored = row
                 entry = self.assembler.begin(format, text, self._file, position, self._bare, None)
                 if format.comes_in_runs:
-                    entry.run_length = lines
+                    entry.run_length, entry.stored = lines, stored
             else:
                 self._record(row, position, self._bare, None, 0)
 

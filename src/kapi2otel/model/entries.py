@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
-from kapi2otel.model.places import LINE, File, Origin, Source, column_of, line_of
+from kapi2otel.model.places import LINE, ByteRange, File, Origin, Source, column_of, line_of
 from kapi2otel.model.records import WARN, Hit, LogRecord
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import SLOW
@@ -85,6 +85,7 @@ class Entry:
     utc_offset: int = 0
     run_length: int = 1  # how many one-line entries it stands for
     already_sent: bool = False  # read again only because a later entry may join it
+    stored: ByteRange | None = None  # where its text is, if `text` is only a stub of it
 
     def __reduce__(self) -> tuple[object, ...]:
         return Entry, _fields_of(self)  # several times faster than pickle's own way

@@ -51,6 +51,12 @@ class File(NamedTuple):
     serial: int  # a followed name stands for one file after another
 
 
+class ByteRange(NamedTuple):
+    path: str
+    start: int
+    end: int
+
+
 class Origin(NamedTuple):
     """An entry, less its text."""
 

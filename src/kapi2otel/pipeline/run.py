@@ -7,12 +7,13 @@ streams -> merge by time -> read_entries -> order and join -> build_requests -> 
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, NamedTuple
 
 from kapi2otel import limits
 from kapi2otel.model.counts import Count, Notice, Trouble
 from kapi2otel.model.entries import FastRequests, Wants
-from kapi2otel.model.places import Source
+from kapi2otel.model.places import ByteRange, Source
 from kapi2otel.model.records import Records
 from kapi2otel.model.units import NEVER, SECOND, utc
 from kapi2otel.model.words import nanoseconds
@@ -20,6 +21,7 @@ from kapi2otel.pipeline.merge import Merger, Turn
 from kapi2otel.pipeline.options import Options, Plan, Product, View
 from kapi2otel.pipeline.ordering import Merged, Ordering, Sorted
 from kapi2otel.pipeline.samples import has_access_lines, has_audit_events, heads_of
+from kapi2otel.pipeline.slices import Slice, scan_slice
 from kapi2otel.pipeline.steps import Result, build_requests, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
@@ -127,6 +129,8 @@ class Run(Generic[Product]):
 
     def outputs(self) -> Iterator[Output[Product]]:
         with Workers(self._jobs(), self._plan) as workers:
+            if self._plan.wants.lets_requests_be_counted and not self._bookmarks:
+                self._context.scan = partial(_scan, workers)
             turns = ((turn, turn.entries) for turn in self._merger.turns())
             read = workers.map(read_entries, turns, lambda turn: not turn.entries)
             joined = self._join(read)
@@ -222,6 +226,11 @@ class Run(Generic[Product]):
         assert self._watcher
         sets = self._watcher.new_sets(known=self._merger.names())
         return self._streams(sets, examine(sets, self._plan.options))
+
+
+def _scan(workers: Workers[Plan[Product]], ranges: Iterable[ByteRange]) -> Iterator[Slice]:
+    tasks = ((None, each) for each in ranges)
+    return (found for _, found in workers.map(scan_slice, tasks, lambda tag: False))
 
 
 def period_of(inputs: Inputs, options: Options) -> tuple[int, int] | None:

@@ -13,6 +13,7 @@ from kapi2otel.model.facts import LoggedRequest, Teller
 from kapi2otel.model.places import Origin, Stint
 from kapi2otel.model.records import Records
 from kapi2otel.pipeline.options import Plan, Product
+from kapi2otel.pipeline.slices import text_of
 from kapi2otel.pipeline.summary import Tally, tally_of
 from kapi2otel.rebuild.describe import describe, describe_fast
 from kapi2otel.rebuild.links import link
@@ -59,6 +60,8 @@ def _read_alike(entries: list[Entry], facts: Facts, records: Records) -> None:
     """Read entries of one writer and file, and note the time that they cover."""
     known, unparsed = len(facts.logs), facts.counts[Count.UNPARSED]
     for entry in entries:
+        if entry.stored:
+            entry.text = text_of(entry.stored)
         entry.format.read(entry, facts)
     times, facts.times = [entry.time for entry in entries] + facts.times, []
     if facts.wants.least_severity:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from kapi2otel.dating.calendar import Calendar
 from kapi2otel.framing.framer import Framer
@@ -13,6 +14,7 @@ from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import File, line_of
 from kapi2otel.pipeline.options import Options
 from kapi2otel.pipeline.samples import layout_of
+from kapi2otel.pipeline.slices import Scan, can_be_sliced, sliced_rows
 from kapi2otel.pipeline.survey import Findings
 from kapi2otel.sources.bookmarks import BEGINNING, Bookmarks, Place, Progress
 from kapi2otel.sources.compression import Damaged
@@ -44,6 +46,7 @@ class Context:
     chunk_size: int
     prompt: bool  # do not wait for the next line of a quiet input to learn that an entry is over
     resumable: bool
+    scan: Scan | None = None  # if large audit logs are to be read in slices
 
 
 class _Stopped(Exception):
@@ -144,8 +147,12 @@ class Stream:
         if layout.has_lines_in_order and found.file not in self._resumed:
             layout = layout._replace(is_plain=layout.newline == "\n")
         damage: list[Damaged] = []
+        batches = read_rows(self._noting_ends(until_damage(decode(chunks), damage)), layout)
+        if self._context.scan and layout.is_plain and can_be_sliced(found):
+            sliced = sliced_rows(found, layout, self._context.scan, self._context.copies)
+            batches = takewhile(lambda rows: not self._context.stop.is_requested(), sliced)
         try:
-            for rows in read_rows(self._noting_ends(until_damage(decode(chunks), damage)), layout):
+            for rows in batches:
                 self._framer.feed(rows)
                 if progress and rows:
                     progress.reached = rows[-1][0] + 1

@@ -68,9 +68,9 @@ class Copies:
         self._repeats: dict[str, Counter[bytes]] = {}
         self._database: sqlite3.Connection | None = None
 
-    def first_lines(self) -> list[str]:
+    def first_lines(self, *, but: str) -> list[str]:
         """Return the lines whose presence in a file may make it a twin."""
-        return list(self._by_first_line)
+        return [line for line, heads in self._by_first_line.items() if heads.keys() - {but}]
 
     def has_twin(self, file: str) -> bool:
         return file in self._families

@@ -1,0 +1,95 @@
+"""The fast path for a large, plain audit log: workers read it themselves, in slices.
+
+One pass finds each slice's bounds and counts its lines. A slice that is all whole events then goes
+through this process as a stub. Any other is framed here, as every other file is.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, NamedTuple
+
+from kapi2otel import limits
+from kapi2otel.formats import audit
+from kapi2otel.framing.events import Framed, Row
+from kapi2otel.framing.rows import Layout, read_rows
+from kapi2otel.model.places import LINE, ByteRange
+from kapi2otel.model.units import MINUTE
+from kapi2otel.sources.copies import Copies
+from kapi2otel.sources.decoding import decode
+from kapi2otel.sources.inputs import Input, read_range
+
+_EVENT = b'{"kind":"Event","apiVersion":"audit.k8s.io/'
+# Events are written as they end, so one lies no further than this outside its slice's times.
+_DISORDER = MINUTE
+
+
+class Slice(NamedTuple):
+    stored: ByteRange
+    lines: int
+    # Its first and last line, if every line is an event.
+    edges: tuple[str, str] | None
+
+
+Scan = Callable[[Iterable[ByteRange]], Iterator[Slice]]
+
+
+def can_be_sliced(found: Input) -> bool:
+    is_large = found.size > limits.SLICE_BYTES and found.live is None
+    return bool(found.path) and is_large and next(found.stored(), b"").startswith(_EVENT)
+
+
+def scan_slice(shared: object, nominal: ByteRange) -> Slice:
+    """Look at the lines that begin in a range."""
+    with open(nominal.path, "rb") as file:
+        start, end = _line_start(file, nominal.start), _line_start(file, nominal.end)
+        stored = ByteRange(nominal.path, start, end)
+        if end - start > 2 * limits.SLICE_BYTES:
+            return Slice(
+                stored, sum(each.count(b"\n") for each in read_range(file, start, end)), None
+            )
+        file.seek(start)
+        data = file.read(end - start)
+    lines = data.count(b"\n")
+    is_whole = data.startswith(_EVENT) and data.endswith(b"}\n") and b"\0" not in data
+    if not is_whole or lines < 2 or data.count(b"}\n" + _EVENT) != lines - 1:
+        return Slice(stored, lines, None)
+    first, last = data[: data.index(b"\n")], data[data.rindex(b"\n", 0, -1) + 1 : -1]
+    return Slice(stored, lines, (first.decode(errors="replace"), last.decode(errors="replace")))
+
+
+def _line_start(file: BinaryIO, offset: int) -> int:
+    file.seek(max(0, offset - 1))
+    while offset and (piece := file.readline(limits.MIB)) and not piece.endswith(b"\n"):
+        pass
+    return file.tell()
+
+
+def text_of(stored: ByteRange) -> str:
+    with open(stored.path, "rb") as file:
+        file.seek(stored.start)
+        return file.read(stored.end - stored.start - 1).decode(errors="replace")
+
+
+def sliced_rows(found: Input, layout: Layout, scan: Scan, copies: Copies) -> Iterator[list[Row]]:
+    assert found.path
+    step = limits.SLICE_BYTES
+    starts = range(0, found.size, step)
+    ranges = (ByteRange(found.path, start, min(start + step, found.size)) for start in starts)
+    lines_before = 0
+    for each in scan(ranges):
+        offset = lines_before * LINE
+        if each.edges and not _may_hold_a_copy(each.edges, found.name, copies):
+            yield [(offset + LINE, Framed(audit.AUDIT, each.edges[1], each.lines, each.stored))]
+        else:
+            with open(found.path, "rb") as file:
+                chunks = read_range(file, each.stored.start, each.stored.end)
+                for rows in read_rows(decode(chunks), layout):
+                    yield [(offset + position, row) for position, row in rows]
+        lines_before, found.bytes_read = lines_before + each.lines, each.stored.end
+
+
+def _may_hold_a_copy(edges: tuple[str, str], file: str, copies: Copies) -> bool:
+    first, last = (audit.AUDIT.clock(line).instant for line in edges)
+    if copies.has_twin(file) or first is None or last is None or last < first:
+        return True
+    beginnings = (audit.AUDIT.clock(line).instant or 0 for line in copies.first_lines(but=file))
+    return any(first - _DISORDER <= time <= last + _DISORDER for time in beginnings)

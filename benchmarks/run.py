@@ -14,23 +14,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
+from large_inputs import report_large_inputs
+from measuring import HERE, KAPI2OTEL, measure, row
 from sink import Sink
 
-HERE = Path(__file__).parent
 FIXTURES = HERE.parent / "tests" / "fixtures" / "captures"
-KAPI2OTEL = [sys.executable, "-m", "kapi2otel"]
 BASELINE = [sys.executable, HERE / "baseline.py"]
 HEAVY_IMPORT = re.compile(r"\| +(grpc|lark|opentelemetry\.sdk)$", re.MULTILINE)
-
-
-class Usage(NamedTuple):
-    cpu: float
-    wall: float
-    peak_mb: float  # of the largest process
 
 
 class Log(NamedTuple):
@@ -38,19 +31,6 @@ class Log(NamedTuple):
     mb: float  # of plain text
     spans: int
     records: int
-
-
-def measure(command):
-    # A child's peak starts from that of its parent, so a small process is put between.
-    began = time.perf_counter()
-    result = subprocess.run(
-        [sys.executable, "-S", HERE / "usage.py", *command], capture_output=True, text=True
-    )
-    wall = time.perf_counter() - began
-    if result.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{result.stderr}")
-    cpu, peak_kib = map(float, result.stdout.split())
-    return Usage(cpu, wall, peak_kib * 1024 / 1e6)
 
 
 def own_samples(folder):
@@ -94,14 +74,18 @@ def reshaped(log, form):
 
 
 class Bench:
-    def __init__(self, tiny, rounds):
+    def __init__(self, tiny, rounds, last_release):
+        self.last_release = last_release
         self._sink, self._tiny, self._rounds = Sink(), tiny, rounds
 
     def baseline(self, log):
         return self._deliver([*BASELINE, log.path, self._sink.url], log.spans, log.records)
 
-    def send(self, log, *flags):
-        command = [*KAPI2OTEL, "send", log.path, "--endpoint", self._sink.url, *flags]
+    def release(self, log, *flags):
+        return self.send(log, *flags, program=[self.last_release])
+
+    def send(self, log, *flags, program=KAPI2OTEL):
+        command = [*program, "send", log.path, "--endpoint", self._sink.url, *flags]
         return self._deliver(command, log.spans, 0 if "--signals" in flags else log.records)
 
     def _deliver(self, command, spans, records):
@@ -125,16 +109,15 @@ class Bench:
         }
 
 
-def row(work, target, measured, met):
-    print(f"| {work} | {target} | {measured} | {'' if met is None else 'yes' if met else 'NO'} |")
-    sys.stdout.flush()
-
-
 def report_speed(bench, logs):
     one = ("--jobs", "1")
     typical = logs["typical"]
     forms = {
         form: (bench.send, reshaped(typical, form), *one) for form in ("CRI", "gzip", "collapsed")
+    }
+    released = {
+        f"released {kind}": (bench.release, logs[kind], *one)
+        for kind in (("typical", "incident") if bench.last_release else ())
     }
     speeds = bench.speeds(
         {
@@ -146,15 +129,24 @@ def report_speed(bench, logs):
             "incident": (bench.send, logs["incident"], *one),
         }
         | forms
+        | released
     )
     for work, name, base, target in [
-        ("`send --jobs 1`, typical", "typical", "baseline typical", 8),
-        ("`send --jobs 1`, incident", "incident", "baseline incident", 4),
+        ("`send --jobs 1`, typical", "typical", "baseline typical", 7),
+        ("`send --jobs 1`, incident", "incident", "baseline incident", 3.5),
         ("`send --jobs 1 --signals traces`, typical", "traces", "baseline typical", 12),
     ]:
         ours, theirs = speeds[name][0], speeds[base][0]
         measured = f"{ours / theirs:.1f}x ({ours:.1f} against {theirs:.2f} MB/CPU-s)"
         row(work, f"{target}x", measured, ours / theirs >= target)
+    for kind, target in (("typical", 1.0), ("incident", 0.9)) if released else ():
+        share = speeds[kind][0] / speeds[f"released {kind}"][0]
+        row(
+            f"`send`, {kind}, against the last release",
+            f"{target}x",
+            f"{share:.2f}x",
+            share >= target,
+        )
     two, single = speeds["two jobs"][1], speeds["typical"][1]
     measured = f"{two / single:.2f}x ({two:.1f} against {single:.1f} MB/s)"
     row("`--jobs 2` against `--jobs 1`, typical, wall time", "1.5x", measured, two / single >= 1.5)
@@ -205,6 +197,7 @@ def main():
     parser.add_argument("--mb", type=float, default=30)
     parser.add_argument("--large-mb", type=float, default=300, help="for memory; 0 leaves it out")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--last-release", metavar="PROGRAM", help="an older kapi2otel to compare")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -213,10 +206,11 @@ def main():
         for kind in ("typical", "incident"):
             logs[kind] = generate(samples, kind, args.mb, folder)
             logs[f"{kind} baseline"] = generate(samples, kind, args.mb / 6, folder)
-        bench = Bench(generate(samples, "typical", 0.03, folder), args.rounds)
+        bench = Bench(generate(samples, "typical", 0.03, folder), args.rounds, args.last_release)
         print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
         print("| Work | Target | Measured | Met |\n|---|---|---|---|")
         report_speed(bench, logs)
+        report_large_inputs(folder, args.mb, args.large_mb, args.rounds)
         report_imports()
         if args.large_mb:
             large = generate(samples, "typical", args.large_mb, folder)

@@ -13,7 +13,7 @@ from kapi2otel.model.records import INFO, Hit
 from kapi2otel.model.routes import Route, api_verb, client_of, list_cost
 from kapi2otel.model.signs import is_notable
 from kapi2otel.model.text import Value
-from kapi2otel.model.units import DAY, SLOW
+from kapi2otel.model.units import DAY, MS, SLOW
 
 _UP_TO_1_17 = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\w+)")
 # A request for a health check, an object, its status, or a list, or a watch of them.
@@ -21,10 +21,12 @@ _USUAL = re.compile(
     r'\] "HTTP" verb="(GET|LIST|WATCH|POST|PUT|PATCH|APPLY|DELETE)" URI="(?:/(?:ready|live|health)z|'
     r"/api(?:s/[\w.-]++)?/\w++(?:/namespaces/[\w.-]++(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
     r"/(?!watch\b)(\w++)(/[\w.:-]++(?:/status)?)?)"
-    r'(?:\?([^"\\]{0,500}+))?" latency="(?:(\d{1,3}(?:\.\d{1,3})?)µs|([\w.]{1,20}))" '
+    r'(?:\?([^"\\]{0,500}+))?" '
+    r'latency="(?:(\d{1,3}(?:\.\d{1,3}(?=µ)|\.\d{1,6}(?=m))?)(µs|ms)|([\w.]{1,20}))" '
     r'userAgent="([^"\\]{0,500}+)" audit-ID="[^\\\n]* resp=(\d{3})',
     re.ASCII,
 )
+_UNITS = {"µs": 1000, "ms": MS}
 _OLD_CLIENT = re.compile(r" \[\[?(?P<userAgent>.{0,1100}?)\]? (?P<srcIP>\S{1,60})\]\Z")
 
 
@@ -91,8 +93,8 @@ def _plain_hit(line: str, time: int, wants: Wants, version: str) -> Hit | None:
     found = _USUAL.fullmatch(line, line.find("]"))
     if found is None or line[0] != "I":
         return None
-    method, resource, name, query, microseconds, latency, agent, code = found.groups("")
-    took = round(float(microseconds) * 1000) if microseconds else gotext.duration(latency)
+    method, resource, name, query, number, unit, latency, agent, code = found.groups("")
+    took = round(float(number) * _UNITS[unit]) if number else gotext.duration(latency)
     status = int(code)
     verb = _verb(method, bool(resource), bool(name))
     if took is None or status < 200 or is_notable(verb, resource, status, took):

@@ -17,7 +17,7 @@ from kapi2otel.pipeline.samples import layout_of, sampled
 from kapi2otel.sources.discovery import RotatedSet
 
 _ETCD_SIGN = re.compile(etcd.SIGN)
-_ZONE_MARKS = ('"ts', "(started", ' time="', '\ntime="')
+_ZONE_MARKS = ('"ts', "(started", '" level=')
 _YEAR_MARKS = (*_ZONE_MARKS, "total time", plain.FILE_HEADER, "stageTimestamp")
 
 

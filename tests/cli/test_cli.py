@@ -76,7 +76,7 @@ def test_filters_count_what_they_leave_out(flags, kept, tmp_path):
     ("flags", "example"),
     [
         (["--min-duration", "750"], "750ms"),
-        (["--since", "19:16"], "2026-04-21T19:16"),
+        (["--since", "7pm"], "2026-04-21T19:16"),
         (["--since", "04/03/2024"], "2026-04-21T19:16"),
         (["--since", "2024-10-27T02:30", "--timezone", "Europe/Berlin"], "+02:00"),
         (["--timezone", "Mars"], "Europe/Berlin"),
@@ -115,7 +115,7 @@ def test_show_finds_a_request_by_either_id():
     for wanted in (logs.audit_id(2), logs.audit_id(2).replace("-", "")):
         output = run("show", "--id", wanted, input=text).stdout
         assert output.count("trace ") == 1 and "by demo/1.0 from 192.0.2.1" in output
-    assert "no trace has the id" in run("show", "--id", "nope", input=text, code=1).stderr
+    assert "no request has an audit id" in run("show", "--id", "nope", input=text, code=1).stderr
 
 
 def on_a_terminal(*arguments, **env):

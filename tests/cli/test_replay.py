@@ -68,11 +68,14 @@ def test_send_names_the_range_the_links_and_the_trap(http, tmp_path):
     stderr = run("send", log, *http.flags, "--service-name", "a&b").stderr
     assert "2024-03-04 10:00:00 to 10:00:00 UTC" in stderr and "`kapi2otel replay`" in stderr
     assert (
-        "http://127.0.0.1:16686/search?service=a%26b&start=1709546400000000&end=1709546400600200&"
+        "http://127.0.0.1:16686/search?service=a%26b&start=1709546400000000&end=1709546460000000&"
         in stderr
     )
     link = f"http://127.0.0.1:9/jaeger/trace/{logs.audit_id(1).replace('-', '')}"
-    assert link in run("send", log, *http.flags, "--ui-url", "http://127.0.0.1:9/jaeger/").stderr
+    stderr = run("send", log, *http.flags, "--ui-url", "http://127.0.0.1:9/jaeger/").stderr
+    assert link in stderr and "Tempo" not in stderr
+    stderr = run("send", log, *http.flags, "--grafana-url", "http://127.0.0.1:9").stderr
+    assert "/d/kapi2otel-slow-requests?from=1709546340000&to=1709546460600" in stderr
     assert "warning" not in run("replay", EXAMPLE, *http.flags).stderr
 
 

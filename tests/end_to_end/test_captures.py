@@ -159,7 +159,8 @@ def test_the_production_samples(tmp_path):
 
 def test_the_report_on_a_production_sample():
     report = json.loads(run("report", samples()[1], "--json").stdout)
-    assert report["finding"][0].startswith("The main cause was etcd.")
+    # It shows a cluster being set up: waits of under 1.5 s, and a webhook that fails open.
+    assert (report["verdict"], report["causes"][0]["cause"]) == ("quiet", "etcd")
     stalls = {stall["end"][11:19]: stall for stall in report["stalls"]}
     assert stalls["19:16:54"]["clients"] == {"Helm/3.11.2": 12}
     assert stalls["19:18:26"]["requests"] == 4

@@ -14,7 +14,7 @@ from support.envelopes import ENVELOPES
 
 from kapi2otel import InputError, limits
 from kapi2otel.otlp import jsonlines, protobuf
-from kapi2otel.report.assemble import Reporter
+from kapi2otel.report.assemble import Reporter, digest
 from kapi2otel.report.model import Coverage, TimeRange
 from kapi2otel.report.waterfall import lay_out
 
@@ -81,7 +81,7 @@ def test_no_damage_crashes_a_reader_an_encoder_or_the_report(seed, tmp_path, cap
         for request in traced:
             assert all(0 < span.start <= span.end < 2**63 for span in request.trace.spans)
             lay_out(request)
-        reporter.add(result)
+        reporter.add(digest(result))
     coverage = Coverage(TimeRange("2024", "2026", False, True), Counter())
     assert spans > 1000 and json.loads(reporter.report("", coverage).as_json())
 

@@ -79,7 +79,7 @@ EXPECTED = {
         [("initial value restored", 0, 1500), ("Transaction committed", 1510, 6500)],
     ),
     "journal-prefix": (
-        (1, 4, "Update", "2024-04-05T07:00", True, "1100.201001"),
+        (1, 3, "Update", "2024-04-05T07:00", True, "1100.201001"),
         [[UPDATE, 1, 1099], (TXN, 2, 1099)],
     ),
     "cri-partial-lines": (

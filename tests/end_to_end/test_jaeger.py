@@ -1,9 +1,11 @@
+import random
 import re
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from support import logs
 from support.browser import chromium_page
-from support.common import capture, read, run
+from support.common import capture, read, run, write
 from support.jaeger import jaeger
 
 LOG, YEAR = capture("1.29.4-text-v3"), 2025
@@ -58,3 +60,23 @@ def test_the_printed_links_lead_to_the_waterfall(loaded):
         page.wait_for_selector(".SpanBar--bar")
         names = page.locator(".endpoint-name").all_inner_texts()
     assert sorted(names) == sorted(span.name for span in slowest.spans)
+
+
+def test_of_3000_traces_the_search_link_finds_the_slowest_and_survives_the_form(tmp_path):
+    lengths = random.Random(3).sample(range(500, 9000), 3000)
+    log = write(
+        tmp_path, "".join(logs.get(n, logs.after(n / 100), ms) for n, ms in enumerate(lengths))
+    )
+    with jaeger() as server:
+        stderr = run(
+            "send", log, *server.flags, "--signals", "traces,episodes", "--max-rate", 1500
+        ).stderr
+        server.wait_for_what_was_sent()
+        search, episode = re.findall(rf"{server.ui_url}/search\S+", stderr)
+        query = dict(parse_qsl(urlsplit(search).query))
+        found = {trace["traceID"].zfill(32) for trace in server.search(**query)}
+        of_the_episode = server.search(**dict(parse_qsl(urlsplit(episode).query)))
+    slowest = sorted(range(3000), key=lengths.__getitem__)[-10:]
+    assert {logs.audit_id(n).replace("-", "") for n in slowest} <= found
+    assert int(query["start"]) % 60_000_000 == int(query["end"]) % 60_000_000 == 0
+    assert "episode: etcd" in str(of_the_episode)

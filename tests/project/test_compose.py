@@ -75,7 +75,23 @@ def test_the_loaders_command_sends_the_example_or_the_users_log(stack, http):
         *(re.sub("^--endpoint=.*", f"--endpoint={http.url}", f) for f in flags),
     )
     assert http.spans
-    assert mounted(services(stack, KAPI2OTEL_LOG=str(EXAMPLE))["kapi2otel"], target) == EXAMPLE
+    for given in (str(EXAMPLE), "examples/apiserver.log"):
+        loader = services(stack, KAPI2OTEL_LOG=given)["kapi2otel"]
+        target = os.path.normpath(loader["command"][1])
+        assert (mounted(loader, target), Path(target).name) == (EXAMPLE, "apiserver.log")
+
+
+def test_no_proxy_comes_between_the_containers():
+    assert "-Y off" in " ".join(services("compose.yaml")["jaeger"]["healthcheck"]["test"])
+    needs = {
+        "kapi2otel": {"collector", "jaeger"},
+        "collector": {"tempo", "loki"},
+        "grafana": {"tempo", "loki"},
+    }
+    stack = services("grafana.yaml")
+    for name, hosts in needs.items():
+        for variable in ("no_proxy", "NO_PROXY"):
+            assert hosts <= set(stack[name]["environment"][variable].split(","))
 
 
 def test_jaegers_addresses_agree():

@@ -9,6 +9,7 @@ import yaml
 from support import logs
 from support.common import COMMAND, ROOT, running, values, wait_until, write
 from support.kubernetes import cluster
+from support.receivers import Answer
 
 COLLECTIONS = {
     "daemonset.yaml": "/apis/apps/v1/namespaces/kube-system/daemonsets",
@@ -67,16 +68,34 @@ def test_the_daemonsets_arguments_follow_a_kubelets_log(http, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("index", "code", "sent"), [(0, 0, ["cp-1"]), (1, 0, ["cp-2"]), (2, 2, [])]
-)
-def test_each_index_of_the_job_sends_one_node_once(index, code, sent, http, tmp_path):
+def run_job(folder, receiver, index, directories):
     for node in ("cp-1", "cp-2", "lost+found"):
-        write(tmp_path / "archive" / node, logs.klog(logs.START, node))
+        write(folder / "archive" / node, logs.klog(logs.START, node))
     job = container("job.yaml")
     script = job["args"][0].replace("/archive/", "archive/").replace("/state/", "")
     script = script.replace("/opt/kapi2otel/bin/kapi2otel", shlex.join(COMMAND))
-    env = os.environ | {"JOB_COMPLETION_INDEX": str(index), "OTEL_EXPORTER_OTLP_ENDPOINT": http.url}
-    for _ in range(2):
-        assert subprocess.run([*job["command"], script], cwd=tmp_path, env=env).returncode == code
+    env = {"JOB_COMPLETION_INDEX": str(index), "DIRECTORIES": str(directories)}
+    env["OTEL_EXPORTER_OTLP_ENDPOINT"] = receiver.url
+    return subprocess.run([*job["command"], script], cwd=folder, env=os.environ | env).returncode
+
+
+@pytest.mark.parametrize(
+    ("index", "directories", "code", "sent"),
+    [(0, 2, 0, ["cp-1"]), (1, 2, 0, ["cp-2"]), (2, 3, 2, []), (0, 1, 2, [])],
+)
+def test_each_index_of_the_job_sends_one_node_once(index, directories, code, sent, http, tmp_path):
+    assert [run_job(tmp_path, http, index, directories) for _ in range(2)] == [code, code]
     assert [record["resource"]["service.instance.id"] for record in http.records] == sent
+
+
+@pytest.mark.parametrize(("answer", "code"), [("broken", 1), ("invalid", 3)])
+def test_the_job_is_retried_after_a_500_but_not_after_a_400(answer, code, http, tmp_path):
+    http.answer = lambda call: Answer(answer)
+    assert run_job(tmp_path, http, 0, 2) == code
+
+
+def test_the_manifests_state_each_thing_alike():
+    job = yaml.safe_load((ROOT / "deploy/job.yaml").read_text())["spec"]
+    assert {"name": "DIRECTORIES", "value": str(job["completions"])} in container("job.yaml")["env"]
+    pod = yaml.safe_load((ROOT / "deploy/daemonset.yaml").read_text())["spec"]["template"]["spec"]
+    assert "nodeSelector" not in pod and "'operator': 'Exists'" in str(pod["affinity"])

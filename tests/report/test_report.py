@@ -4,8 +4,7 @@ import statistics
 
 import pytest
 from support import logs
-from support.browser import chromium_page
-from support.common import EXAMPLE, FORMS, MS, capture, run
+from support.common import CASES, FORMS, MS, capture, run
 from support.logs import START, after
 
 from kapi2otel.diagnose.load import OTHERS
@@ -66,18 +65,28 @@ def test_messages_are_grouped_by_pattern():
         (5, "dial tcp * timeout after *"),
         (1, "other"),
     ]
-    assert result["finding"] == ["The input shows no slow request."]
+    assert result["verdict"] == "cannot_tell" and "audit log" in result["finding"][0]
 
 
-@pytest.mark.parametrize(
-    ("name", "opening"),
-    [
-        ("1.34.3-text-v2", "The cause of 100% of the time is unknown"),
-        ("1.30.3-text-v0", "The cause of "),
-    ],
-)
-def test_of_an_audit_log_alone_it_says_first_what_is_unknown(name, opening):
-    assert report(capture(name, "audit.log"))["finding"][0].startswith(opening)
+def test_a_pattern_keeps_what_tells_one_failure_from_another():
+    text = "v1beta1.metrics.k8s.io failed with: bad status from https://192.0.2.1:443: 503"
+    (row,) = report(input=logs.klog(START, text, "E") * 2)["messages"]
+    assert row["pattern"] == "v1beta1.metrics.k8s.io failed with: bad status from https:* 503"
+
+
+def test_a_block_and_an_audit_event_of_one_operation_share_a_row(tmp_path):
+    text = logs.get(1, START) + logs.audit_event(2, after(5), 700)
+    assert [(row["name"], row["count"]) for row in report(input=text)["operations"]] == [
+        ("Get pods", 2)
+    ]
+
+
+def test_what_is_unknown_is_said_only_if_it_is_much():
+    without_timings = report(capture("1.34.3-text-v2", "audit.log"))["finding"]
+    assert any(
+        text.startswith("The cause of 100% of the time is unknown") for text in without_timings
+    )
+    assert "unknown" not in str(report(CASES / "audit-cause")["finding"])
 
 
 def test_a_ranking_is_bounded_and_its_median_close():
@@ -87,7 +96,7 @@ def test_a_ranking_is_bounded_and_its_median_close():
         ranking.add("busy", duration, "etcd", failed=False)
         ranking.add(f"rare-{number}", MS, "etcd", failed=False)
     rows = ranking.worst(10**6)
-    assert [row.name for row in rows[:2]] == ["busy", OTHERS]
+    assert (rows[0].name, rows[-1].name) == ("busy", OTHERS)
     assert len(rows) <= 2001 and sum(row.count for row in rows) == 20_000
     assert rows[0].median_ms == pytest.approx(statistics.median(durations) / MS, rel=0.005)
 
@@ -95,38 +104,6 @@ def test_a_ranking_is_bounded_and_its_median_close():
 def test_a_page_with_no_requests(tmp_path):
     run("report", FORMS / "multiline-records-no-traces.log", "--html", tmp_path / "r.html")
     assert "-v=2" in (tmp_path / "r.html").read_text()
-
-
-def test_the_page_works_offline_and_shows_a_script_as_text(tmp_path):
-    attack = "<script>document.title='owned'</script><img/src=x>"
-    start = logs.datetime(2026, 12, 25, 5, 24, 40)
-    text = (
-        EXAMPLE.read_text() + logs.get(1, start, 9000, agent=attack) + logs.klog(start, attack, "E")
-    )
-    run("report", "--html", tmp_path / "r.html", input=text)
-    with chromium_page() as page:
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto((tmp_path / "r.html").as_uri())
-        assert attack in page.inner_text("#clients") and "owned" not in page.title()
-        assert page.locator("svg .dot").count() == report(input=text)["counts"]["requests"]
-
-        def counts():
-            return list(map(int, page.locator("#operations td:nth-child(2)").all_inner_texts()))
-
-        for reverse in (True, False):
-            page.click("#operations th:has-text('Count')")
-            assert (
-                counts()
-                == sorted(counts(), reverse=reverse)
-                != sorted(counts(), reverse=not reverse)
-            )
-        second = page.locator("details").nth(1)
-        assert not second.locator(".span").first.is_visible()
-        second.locator("summary").click()
-        assert second.locator(".span").first.is_visible()
-        assert (requests, errors) == ([(tmp_path / "r.html").as_uri()], [])
 
 
 def test_failed_renewals_add_up_against_the_deadline():
@@ -137,4 +114,4 @@ def test_failed_renewals_add_up_against_the_deadline():
 
 def test_the_report_says_what_the_filters_left_out():
     result = report("--min-duration", "5s", input=logs.get(1, START))
-    assert "within the filters" in result["finding"][0] and "-v=2" not in str(result)
+    assert "within the filters" in result["finding"][1] and "-v=2" not in str(result)

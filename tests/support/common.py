@@ -28,6 +28,8 @@ ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMS = FIXTURES / "forms"
 CASES = FIXTURES / "cases"
+INCIDENTS = FIXTURES / "incidents"
+ETCD = FIXTURES / "etcd"
 CAPTURES = sorted(path.name for path in (FIXTURES / "captures").iterdir())
 EXAMPLE = ROOT / "examples" / "apiserver.log"
 EXAMPLE_AUDIT = ROOT / "examples" / "audit.log"
@@ -198,3 +200,7 @@ def span_ids(spans):
 
 def record_keys(records):
     return {(record["timeUnixNano"], record["body"]["stringValue"]) for record in records}
+
+
+def installed_command():
+    return str(Path(sys.executable).with_name("kapi2otel"))

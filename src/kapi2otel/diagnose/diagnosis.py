@@ -57,7 +57,7 @@ class Diagnosis:
     scene: Scene
 
 
-def diagnose(seen: Observations) -> Diagnosis:
+def diagnose(seen: Observations, *, is_filtered: bool = False) -> Diagnosis:
     scene = Scene(seen)
     found = [episode for detect in _DETECTORS for episode in detect(scene)]
     found += timed_out.detect(scene, found)
@@ -73,7 +73,10 @@ def diagnose(seen: Observations) -> Diagnosis:
     episodes.sort(key=lambda each: (max(each.start, each.root().start), _depth(each)))
     for number, episode in enumerate(episodes, 1):
         episode.id = number
-    return Diagnosis(*_verdict(found, scene), episodes, len(found) - len(episodes), scene)
+    verdict, headline, advice = _verdict(found, scene)
+    if is_filtered and verdict == "cannot_tell":
+        advice = "The filters left part of the input out."
+    return Diagnosis(verdict, headline, advice, episodes, len(found) - len(episodes), scene)
 
 
 def _is_a_leaders_exit(episode: Episode) -> bool:

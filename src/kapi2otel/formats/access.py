@@ -16,10 +16,11 @@ from kapi2otel.model.text import Value
 from kapi2otel.model.units import DAY, MS, SLOW
 
 _UP_TO_1_17 = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\w+)")
-# A request for a health check, an object, its status, or a list, or a watch of them.
+# A request for a health check, an object, its status or a list, or a watch of them.
 _USUAL = re.compile(
     r'\] "HTTP" verb="(GET|LIST|WATCH|POST|PUT|PATCH|APPLY|DELETE)" URI="(?:/(?:ready|live|health)z|'
-    r"/api(?:s/[\w.-]++)?/\w++(?:/namespaces/[\w.-]++(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
+    r"/api(?:s/[\w.-]++)?/\w++"
+    r"(?:/namespaces/[\w.-]++(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
     r"/(?!watch\b)(\w++)(/[\w.:-]++(?:/status)?)?)"
     r'(?:\?([^"\\]{0,500}+))?" '
     r'latency="(?:(\d{1,3}(?:\.\d{1,3}(?=µ)|\.\d{1,6}(?=m))?)(µs|ms)|([\w.]{1,20}))" '

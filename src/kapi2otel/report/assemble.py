@@ -104,7 +104,7 @@ class Reporter:
 
     def report(self, heading: str, coverage: Coverage) -> Report:
         coverage = coverage._replace(rows=self._rows)
-        diagnosis = diagnose(self._seen)
+        diagnosis = diagnose(self._seen, is_filtered=bool(coverage.filtered))
         sections = [
             episodes_section(diagnosis),
             replicas_section(diagnosis.scene),

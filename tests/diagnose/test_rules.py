@@ -1,0 +1,191 @@
+"""Each rule on a small invented log, at rates and lengths unlike those of the captures."""
+
+import json
+import random
+
+import pytest
+from support import logs
+from support.common import SECOND, report, run, write
+from support.logs import START, after
+
+from kapi2otel import limits
+from kapi2otel.diagnose.series import Series
+from kapi2otel.diagnose.spells import Evidence, SpellLog, Symptom
+from kapi2otel.model.signs import Sign
+
+WRITE = {"verb": "update", "objectRef": {"resource": "pods", "namespace": "a", "name": "b"}}
+LIST = {"verb": "list", "requestURI": "/api/v1/pods", "objectRef": {"resource": "pods"}}
+
+
+def traffic(seconds, rate, stall=(0, 0), first=0):
+    """Writes at a steady rate. Those that begin in the stall wait for etcd until its end."""
+    events = []
+    for number in range(seconds * rate):
+        began = number / rate
+        ms = int((stall[1] - began) * 1000) + 5 if stall[0] <= began < stall[1] else 5
+        timings = {"etcd": f"{ms - 1}ms"} if ms >= 500 else None
+        events.append(
+            (
+                began + ms / 1000,
+                logs.audit_event(first + number, after(began), ms, timings, **WRITE),
+            )
+        )
+    return "".join(text for _, text in sorted(events))
+
+
+def roots(result):
+    return [
+        (each["kind"], each["reason"], each["subject"])
+        for each in result["episodes"]
+        if each["follows"] is None and each["severity"] == "major"
+    ]
+
+
+def test_a_few_slow_requests_among_very_many_are_no_incident(tmp_path):
+    slow = "".join(
+        logs.audit_event(10**6 + n, after(n), 2500, {"etcd": "2.4s"}, **WRITE) for n in range(10)
+    )
+    assert report(write(tmp_path, traffic(12, 400) + slow))["verdict"] == "quiet"
+    assert roots(report(write(tmp_path, slow))) == [("etcd", None, None)]
+
+
+def test_one_replica_hit_is_a_link_and_both_is_etcd_itself(tmp_path):
+    one = write(tmp_path, traffic(30, 5, stall=(10, 18)), "cp-1.log")
+    healthy = write(tmp_path, traffic(30, 5, first=1000), "cp-2.log")
+    (episode,) = report(one, healthy)["episodes"]
+    assert (episode["reason"], episode["instances"], episode["basis"]) == (
+        "link",
+        ["cp-1.log"],
+        "presumed",
+    )
+    both = write(tmp_path, traffic(30, 5, stall=(10, 18), first=1000), "cp-2.log")
+    assert roots(report(one, both)) == [("etcd", "unavailable", None)]
+
+
+def test_a_silent_replica_proves_nothing(tmp_path):
+    one = write(tmp_path, traffic(30, 5, stall=(10, 18)), "cp-1/audit.log")
+    silent = write(
+        tmp_path, logs.klog(START, "a") + logs.klog(after(30), "b"), "cp-2/apiserver.log"
+    )
+    assert roots(report(one, silent)) == [("etcd", None, None)]
+
+
+def test_a_poller_that_is_caught_in_a_stall_is_a_victim(tmp_path):
+    polls = "".join(
+        logs.audit_event(
+            10**6 + n, after(n), ms, {"etcd": f"{ms}ms"}, user={"username": "poller"}, **LIST
+        )
+        for n in range(120)
+        for ms in [(70 - n) * 1000 if 55 <= n < 70 else 20]
+    )
+    assert roots(report(write(tmp_path, traffic(120, 1, stall=(55, 70)) + polls))) == [
+        ("etcd", None, None)
+    ]
+
+
+def test_a_flood_is_named_though_its_victims_outnumber_it(tmp_path):
+    flood = "".join(
+        logs.audit_event(10**6 + n, after(50 + n / 3), 3000, user={"username": "greedy"}, **LIST)
+        for n in range(30)
+    )
+    result = report(write(tmp_path, traffic(120, 20, stall=(52, 60)) + flood))
+    assert roots(result) == [("heavy_client", None, "greedy")]
+    assert [each["kind"] for each in result["episodes"] if each["follows"]] == ["etcd"]
+
+
+def test_an_hour_of_one_fault_is_one_episode(tmp_path):
+    text = (
+        'Failed calling webhook, failing closed a.example: failed calling webhook "a.example": '
+        "failed to call webhook: Post: context deadline exceeded"
+    )
+    lines = "".join(logs.klog(after(45 * n), text, "W") * 3 for n in range(80))
+    result = report(write(tmp_path, lines), "--year", 2024)
+    assert roots(result) == [("webhook", "timeout", "a.example")]
+    assert result["failing_webhooks"][0]["failed_closed"] == 240
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "grpc: addrConn.createTransport failed to connect. Err: operation was canceled",
+        'Failed calling webhook, failing open a: failed calling webhook "a": context canceled',
+        'rejected by webhook "a.example": admission webhook "a.example" denied the request',
+        "Failed to update lock optimistically: Operation cannot be fulfilled",
+        "watch chan error: etcdserver: mvcc: required revision has been compacted",
+        "v1beta1.metrics.k8s.io failed with: Operation cannot be fulfilled on apiservices",
+        "http: TLS handshake error from 192.0.2.1:4711: EOF",
+    ],
+)
+def test_a_harmless_look_alike_is_no_episode(text, tmp_path):
+    lines = "".join(logs.klog(after(n), text, "E") for n in range(20))
+    assert report(write(tmp_path, lines))["episodes"] == []
+
+
+def test_a_429_with_a_message_is_not_priority_and_fairness(tmp_path):
+    def refusals(**status):
+        events = (
+            logs.audit_event(n, after(n), 1, responseStatus={"code": 429, **status})
+            for n in range(9)
+        )
+        return roots(report(write(tmp_path, "".join(events))))
+
+    assert refusals() == [("throttled", None, "alice")]
+    assert refusals(message="storage is (re)initializing") == []
+
+
+@pytest.mark.parametrize(("timeout", "is_lost"), [("5s", True), ("53.5s", False)])
+def test_a_leases_deadline_is_twice_the_timeout_of_its_calls(timeout, is_lost, tmp_path):
+    lease = {
+        "verb": "update",
+        "requestURI": f"/apis/coordination.k8s.io/v1/namespaces/a/leases/b?timeout={timeout}",
+        "objectRef": {"resource": "leases", "namespace": "a", "name": "b"},
+        "userAgent": "operator/v0.0.0 (linux/amd64) kubernetes/$Format/leader-election",
+        "responseStatus": {"code": 504},
+    }
+    result = report(
+        write(tmp_path, "".join(logs.audit_event(n, after(5 * n), 5000, **lease) for n in range(2)))
+    )
+    assert ("leader_lost" in [each["kind"] for each in result["episodes"]]) == is_lost
+    assert result["leases"][0]["deadline_ms"] == 2000 * float(timeout[:-1])
+
+
+def test_a_warning_in_json_is_a_signal_too(tmp_path):
+    line = {"ts": 1709546400000.0, "caller": "leaderelection/leaderelection.go:1", "v": 0}
+    text = json.dumps(line | {"msg": "Failed to renew lease", "lock": "a/b"}, separators=(",", ":"))
+    assert roots(report(write(tmp_path, text + "\n"))) == [("leader_lost", None, "a/b")]
+
+
+def test_slow_requests_that_nothing_explains_do_not_clear_a_cluster(tmp_path):
+    slow = "".join(logs.audit_event(n, after(n), 9000, **WRITE) for n in range(9))
+    assert report(write(tmp_path, slow))["verdict"] == "cannot_tell"
+
+
+@pytest.mark.parametrize("flag", [["--follow"], ["--state", "state.json"]])
+def test_episodes_need_the_whole_input(flag, tmp_path):
+    log = write(tmp_path, logs.get(1, START))
+    assert (
+        "whole input"
+        in run("send", log, "--signals", "episodes", *flag, code=2, cwd=tmp_path).stderr
+    )
+
+
+def test_a_series_is_bounded_and_the_same_in_any_order():
+    seconds = random.Random(1).choices(range(10**6), k=5000)
+    whole, merged = Series(100), Series(100)
+    whole.count(["a"] * 5000, seconds)
+    for start in range(0, 5000, 7):
+        part = Series(100)
+        part.count(["a"] * 7, sorted(seconds)[start : start + 7])
+        merged.absorb(part)
+    assert merged.row("a") == whole.row("a") and sum(whole.row("a")) == 5000
+    assert len(whole.cells) <= 100
+
+
+def test_spells_are_bounded_and_lose_no_count():
+    spells, symptom = SpellLog(), Symptom(Sign.SLOW, "kube-apiserver", "a")
+    for second in range(3 * limits.SPELLS):
+        spells.note(
+            symptom, second * SECOND, second * SECOND, lambda: Evidence(0, "f", 1, 0, "", "")
+        )
+    assert len(list(spells)) <= limits.SPELLS
+    assert sum(spell.count for spell in spells) == 3 * limits.SPELLS

@@ -1,0 +1,75 @@
+"""Real servers, with faults that were injected and written down."""
+
+import gzip
+import json
+from functools import cache
+from pathlib import Path
+
+import pytest
+from support import score_episodes
+from support.common import INCIDENTS, installed_command, invoke, json_items, report, values
+
+CAPTURE = INCIDENTS / "1.32-v2"
+FILES = sorted(CAPTURE.glob("*/*.gz"))
+
+
+@cache
+def diagnosed():
+    return report(*FILES)
+
+
+@pytest.mark.parametrize("capture", sorted(INCIDENTS.iterdir()), ids=lambda path: path.name)
+def test_the_injected_faults_are_found_and_nothing_else(capture):
+    score = score_episodes.score(installed_command(), [capture])
+    assert score.passes, score.remarks
+    assert score.visible or "healthy" in capture.name
+
+
+def test_a_healthy_cluster_is_quiet_only_if_the_input_shows_requests():
+    healthy = INCIDENTS / "1.34-v0-healthy"
+    assert report(*healthy.glob("*/*.gz"))["verdict"] == "quiet"
+    assert report(*healthy.glob("*/kube-*.gz"))["verdict"] == "cannot_tell"
+
+
+def test_evidence_can_be_looked_up():
+    lines = {str(path): gzip.decompress(path.read_bytes()).decode().split("\n") for path in FILES}
+    evidence = [each for episode in diagnosed()["episodes"] for each in episode["evidence"]]
+    assert len(evidence) > 20
+    assert [
+        each for each in evidence if each["text"] not in lines[each["file"]][each["line"] - 1]
+    ] == []
+
+
+def test_the_load_is_every_request_that_ended_and_the_flood_comes_first():
+    events = [
+        json.loads(line)
+        for path in CAPTURE.glob("*/audit.log.gz")
+        for line in gzip.decompress(path.read_bytes()).splitlines()
+    ]
+    ended = [event for event in events if event["stage"] in ("ResponseComplete", "Panic")]
+    load = diagnosed()["load"]
+    assert load["requests"] == len(ended) == sum(load["series"])
+    assert load["throttled"] == sum(event["responseStatus"]["code"] == 429 for event in ended)
+    assert sum(row["requests"] for row in diagnosed()["instances"]) == len(ended)
+    truth = json.loads((CAPTURE / "truth.json").read_text())["episodes"]
+    (flood,) = [each for each in truth if each["kind"] == "heavy_client"]
+    assert max(load["by_user"], key=lambda row: row["total_ms"])["name"] == flood["subject"]
+
+
+def test_episodes_become_traces_and_records_carry_signals(tmp_path):
+    logs = tmp_path / "logs.jsonl"
+    text = invoke("convert", *FILES, "--signals", "traces,episodes", "--logs-output", logs).stdout
+    spans = json_items(text)
+    episodes = [span for span in spans if values(span)["kapi2otel.kind"] == "episode"]
+    kinds = sorted(episode["kind"] for episode in diagnosed()["episodes"])
+    assert sorted(values(span)["kapi2otel.signal"] for span in episodes) == kinds
+    links = {
+        (link["traceId"], link["spanId"]) for span in episodes for link in span.get("links", [])
+    }
+    assert links and links <= {(span["traceId"], span["spanId"]) for span in spans}
+    assert all(span["events"] for span in episodes)
+    marked = [values(record) for record in json_items(Path(logs).read_text())]
+    subjects = {
+        each.get("kapi2otel.signal.subject") for each in marked if "kapi2otel.signal" in each
+    }
+    assert {"v1beta1.metrics.k8s.io", "kube-system/kube-controller-manager"} <= subjects

@@ -80,3 +80,4 @@ def test_of_3000_traces_the_search_link_finds_the_slowest_and_survives_the_form(
     assert {logs.audit_id(n).replace("-", "") for n in slowest} <= found
     assert int(query["start"]) % 60_000_000 == int(query["end"]) % 60_000_000 == 0
     assert "episode: etcd" in str(of_the_episode)
+    assert logs.audit_id(slowest[-1]).replace("-", "") in str(of_the_episode)

@@ -1,6 +1,7 @@
 """Each fast path is a special case of the general one, and must give the same."""
 
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -123,7 +124,13 @@ def test_a_file_read_in_slices(damage, tmp_path, monkeypatch):
     copy = write(tmp_path, audit_log(600, 1200), "later.log")
     whole = report(log, copy)
     monkeypatch.setattr(limits, "SLICE_BYTES", 20_000)
-    assert report(log, copy) == whole
+    sliced = report(log, copy)
+    for row in (
+        whole["slowest"] + sliced["slowest"]
+    ):  # an event in both files may be cited in either
+        lines = Path(row.pop("file")).read_text().split("\n")
+        assert row["audit_id"] in lines[row.pop("line") - 1]
+    assert sliced == whole
     assert whole["load"]["requests"] == 1200
 
 

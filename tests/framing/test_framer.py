@@ -40,6 +40,38 @@ def test_neither_chunks_nor_runs_change_the_entries(cuts, in_runs):
     assert shape(frame(*chunks, layout=Layout(is_plain=in_runs))) == shape(frame(text))
 
 
+BUSY = LOG + "".join(
+    4 * logs.klog(logs.START, "line")
+    + logs.get(n, logs.START)
+    + 3 * logs.access_line(n, logs.START, 5)
+    + 3 * logs.audit_event(n, logs.START, 5)
+    for n in (2, 3)
+)
+PREFIXES = [
+    *(f"2024-03-04T10:00:00.5Z {cri} " for cri in ("stderr F", "stderr P", "stdout F")),
+    *("2024-03-04T10:00:01Z ", "[pod/a/b] ", "[pod/c/b] ", "Mar  4 10:00:00 cp k3s[1]: ", ""),
+]
+
+
+@given(
+    st.sampled_from(PREFIXES),
+    st.dictionaries(st.integers(0, BUSY.count("\n")), st.sampled_from(PREFIXES), max_size=4),
+)
+def test_runs_in_an_envelope_do_not_change_the_entries(usual, others):
+    text = "".join(others.get(n, usual) + line for n, line in enumerate(BUSY.splitlines(True)))
+
+    def framed(**layout):
+        entries = frame(text, layout=Layout(**layout))
+        return shape(entries), [(e.source, e.stamp) for e in entries for _ in e.lines()]
+
+    assert framed(is_plain=True) == framed()
+
+
+def test_lines_in_an_envelope_do_come_in_runs():
+    text = "".join(PREFIXES[0] + logs.audit_event(n, logs.START, 5) for n in range(20))
+    assert max(entry.run_length for entry in frame(text, layout=Layout(is_plain=True))) > 15
+
+
 def test_an_entry_is_held_until_it_cannot_go_on():
     made = framer()
     header, step, end = logs.get(1, logs.START).splitlines(True)

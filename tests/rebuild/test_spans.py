@@ -41,6 +41,7 @@ def test_a_handlers_attributes():
         "resource": "pods",
         "scope": "resource",
         "url.path": "/api/v1/namespaces/a/pods/b",
+        "url.scheme": "https",
         "user_agent.original": "demo/1.0",
         "verb": "GET",
         "kapi2otel.kind": "block",

@@ -58,11 +58,17 @@ def links(search: Search, period: tuple[int, int], slowest: Sequence["SlowTrace"
 def episode_links(search: Search, episodes: Sequence["Episode"]) -> list[str]:
     lines = []
     for episode in (each for each in episodes if each.is_major):
-        longest = sorted((spell.longest for spell in episode.run.spells), reverse=True)
-        at_least = longest[_LISTED // 2] if len(longest) > _LISTED // 2 else 0
-        link = search.link(episode.start, episode.end, at_least)
+        link = search.link(episode.start, episode.end, _bar_for(episode))
         lines.append(f"  {link}  episode: {episode.title}")
     return lines
+
+
+def _bar_for(episode: "Episode") -> int:
+    """Return the least duration that few enough of its requests reach for Jaeger to list them."""
+    timed = episode.run.where(lambda spell: spell.longest)
+    bars = (timed.longest * percent // 100 for percent in range(100))
+    fitting = (bar for bar in bars if sum(each.reaching(bar) for each in timed.spells) <= _LISTED)
+    return next(fitting, timed.longest)
 
 
 def dashboard_link(url: str, first: int, last: int) -> str:

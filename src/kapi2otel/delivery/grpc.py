@@ -31,7 +31,7 @@ _TLS_FAILURE = re.compile(
     r"SSL_ERROR_SSL|CERTIFICATE|TLSV1|peer name|Hostname Verif", re.IGNORECASE
 )
 _DROPPED = re.compile(r"Socket closed|reset by peer|End of TCP stream|Broken pipe", re.IGNORECASE)
-_FROM_A_PEER = re.compile(r"Error received from peer (?:ipv[46]|unix):")
+_READY, _ = grpc.ChannelConnectivity.READY.value
 _CONNECT_FAILURE = re.compile(r"failed to connect to all|DNS resolution|errors resolving")
 
 
@@ -63,12 +63,15 @@ class GrpcExporter(OTLPSpanExporter):
             export = channel.unary_unary(self._method)
             body = export(request, timeout=self._timeout, metadata=self._headers)
         except grpc.RpcError as error:
-            is_late = error.code() == StatusCode.DEADLINE_EXCEEDED
-            return replies.too_slow(self._timeout) if is_late else _read_failure(error)
+            if error.code() == StatusCode.DEADLINE_EXCEEDED:
+                return replies.too_slow(self._timeout)
+            # The public way to ask starts a thread that outlives the channel.
+            is_connected = channel._channel.check_connectivity_state(False) == _READY
+            return _read_failure(error, is_connected)
         return replies.read_success(body) or Reply(Verdict.FATAL, "its answer is not OTLP.")
 
 
-def _read_failure(error: Any) -> Reply:
+def _read_failure(error: Any, is_connected: bool) -> Reply:
     code, details = error.code(), error.details() or ""
     reason = f"{code.name} {details}"
     retry_after = _retry_after(error)
@@ -78,9 +81,8 @@ def _read_failure(error: Any) -> Reply:
                 Verdict.FATAL,
                 "it speaks HTTP, not gRPC. Use --protocol http/protobuf, or its gRPC port (4317).",
             )
-    # A server may pass on the words of its own client, but then they come from a peer's address.
-    is_ours = not _FROM_A_PEER.search(error.debug_error_string())
-    if code == StatusCode.UNAVAILABLE and _CONNECT_FAILURE.search(details) and is_ours:
+    # A server that we did reach may pass on the words of its own client.
+    if code == StatusCode.UNAVAILABLE and _CONNECT_FAILURE.search(details) and not is_connected:
         if _TLS_FAILURE.search(details):
             return Reply(Verdict.FATAL, f"TLS failed ({details[-200:]}). {replies.TLS_REMEDY}")
         verdict = Verdict.DROPPED if _DROPPED.search(details) else Verdict.UNREACHABLE

@@ -56,6 +56,14 @@ class Spell:
         self.count += other.count
         self.time += other.time
 
+    def reaching(self, duration: int) -> float:
+        """Estimate how many took this long, as if they lay evenly around their mean."""
+        if duration > self.longest:
+            return 0
+        spread = 2 * (self.longest - self.time / self.count)
+        share = (self.longest - duration) / spread if spread else 1
+        return min(self.count, 1 + self.count * share)
+
 
 class SpellLog:
     def __init__(self) -> None:

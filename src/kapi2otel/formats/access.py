@@ -18,7 +18,8 @@ from kapi2otel.model.units import DAY, MS, SLOW
 _UP_TO_1_17 = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\w+)")
 # A request for a health check, an object, its status or a list, or a watch of them.
 _USUAL = re.compile(
-    r'\] "HTTP" verb="(GET|LIST|WATCH|POST|PUT|PATCH|APPLY|DELETE)" URI="(?:/(?:ready|live|health)z|'
+    r'\] "HTTP" verb="(GET|LIST|WATCH|POST|PUT|PATCH|APPLY|DELETE)" '
+    r'URI="(?:/(?:ready|live|health)z|'
     r"/api(?:s/[\w.-]++)?/\w++"
     r"(?:/namespaces/[\w.-]++(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
     r"/(?!watch\b)(\w++)(/[\w.:-]++(?:/status)?)?)"

@@ -45,18 +45,23 @@ _IDENTITY = ("pod", "namespace", "container", "node", "cluster", "component", "s
 _DOCKER_FIELDS = frozenset({"log", "stream", "time", "attrs"})
 
 
+Labels = tuple[tuple[str, str], ...]  # what an envelope says of the process that wrote a line
+
+
 class Framed(NamedTuple):
-    """Several lines as one row: see catalog.WHOLE_ENTRIES."""
+    """Several lines as one row: see whole_entries.py."""
 
     format: Format
     text: str
     lines: int
     stored: ByteRange | None = None  # see pipeline/slices.py
+    # Of the envelope that they came out of.
+    stamp: Stamp = None
+    labels: Labels | None = None
 
 
 TITLE, TOO_LONG = LeftOut.TITLE, LeftOut.TOO_LONG
 
-Labels = tuple[tuple[str, str], ...]  # what an envelope says of the process that wrote a line
 Row = tuple[int, Any]  # a position, and a line, a record, a Framed or why it is LeftOut
 BATCH = 1_000  # rows that are handed on together, where a chunk of text does not decide it
 

@@ -59,9 +59,10 @@ class Framer:
             if type(row) is str:
                 self._line(row, START.match(row), position, self._bare, None, 0)
             elif type(row) is Framed:
-                self._is_wrapped = False
-                format, text, lines, stored = row
-                entry = self.assembler.begin(format, text, self._file, position, self._bare, None)
+                format, text, lines, stored, stamp, labels = row
+                lane = self._latest = self._lane(self._bare, labels) if labels else self._bare
+                self._is_wrapped = labels is not None
+                entry = self.assembler.begin(format, text, self._file, position, lane, stamp)
                 if format.comes_in_runs:
                     entry.run_length, entry.stored = lines, stored
             else:
@@ -140,7 +141,11 @@ class Framer:
             return False
         prefix = prefixes.listed_prefix(line)
         if prefix is None and not (line[0] == "\t" and self._own(lane).last and depth > 1):
-            prefix = self.unlisted.find(line, among_bare_lines=is_bare and lane.has_headers)
+            prefix = self.unlisted.find(
+                line,
+                among_bare_lines=is_bare and lane.has_headers,
+                inside_a_value=self.assembler.is_inside_a_value(lane),
+            )
         if prefix is None:
             return False
         if prefix.is_text:

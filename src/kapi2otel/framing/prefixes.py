@@ -82,7 +82,7 @@ class UnlistedPrefixes:
         self.shapes: dict[str, None] = {}
         self._seen_once: str | None = None
 
-    def find(self, line: str, *, among_bare_lines: bool) -> Prefix | None:
+    def find(self, line: str, *, among_bare_lines: bool, inside_a_value: bool) -> Prefix | None:
         anchor = ANCHOR.search(line, 0, _LONGEST + 300)
         if anchor is None or not 0 < anchor.start() <= _LONGEST:
             shape = line[:_LONGEST].translate(_DIGITS)
@@ -94,7 +94,8 @@ class UnlistedPrefixes:
             return None
         if (shape := text.translate(_DIGITS)) not in self.shapes:
             # Words in front of one line only are the end of another, whose line break was lost.
-            if among_bare_lines and shape != self._seen_once and _OWN_TEXT.match(text):
+            is_own = inside_a_value or shape != self._seen_once
+            if among_bare_lines and is_own and _OWN_TEXT.match(text):
                 self._seen_once = shape
                 return Prefix(len(text), None, (), is_text=True)
             if len(self.shapes) >= _MOST_SHAPES:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from kapi2otel import limits
 from kapi2otel.formats import gotext, klog
-from kapi2otel.formats.catalog import BY_NAME, WHOLE_ENTRIES
 from kapi2otel.formats.clocks import ISO_TIME
 from kapi2otel.framing import delimited, documents, events
 from kapi2otel.framing.collapsed import restore_breaks
-from kapi2otel.framing.events import BATCH, TOO_LONG, Framed, Row
+from kapi2otel.framing.events import BATCH, TOO_LONG, Row
+from kapi2otel.framing.whole_entries import whole_entries
 from kapi2otel.framing.wrapping import rejoined
 from kapi2otel.model.places import LINE
 from kapi2otel.sources.compression import Damaged
@@ -99,12 +99,11 @@ def _line_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
 def _add_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int:
     """Add whole lines that begin at `position`, and return the position after them."""
     text, start = f"\n{text}", 0
-    for whole in WHOLE_ENTRIES.finditer(text) if layout.is_plain else ():
-        if whole.start() > start:
-            position = _add_single_lines(rows, position, text[start + 1 : whole.start()], layout)
-        lines = (entry := whole[0][1:]).count("\n") + 1
-        rows.append((position, Framed(BY_NAME[whole.lastgroup], entry, lines)))
-        position, start = position + lines * LINE, whole.end()
+    for whole in whole_entries(text) if layout.is_plain else ():
+        if whole.start > start:
+            position = _add_single_lines(rows, position, text[start + 1 : whole.start], layout)
+        rows.append((position, whole.framed))
+        position, start = position + whole.framed.lines * LINE, whole.end
     return _add_single_lines(rows, position, text[start + 1 :], layout)
 
 

@@ -65,7 +65,7 @@ def _episode(run: Spells, failures: Failures, slow: Spells, scene: Scene) -> Epi
         )
     else:
         text = f"{whose} held up {counted(slow.count, 'request')} on {scene.named(run.instances)}"
-        text += f", for up to {words.nanoseconds(slow.longest)}."
+        text += f". The slowest of them took {words.nanoseconds(slow.longest)} in all."
     was_waited_for = run.of(Sign.WEBHOOK_LINE, detail="timeout").count >= 3
     return Episode(
         kind="webhook",

@@ -29,7 +29,7 @@ class RequestRow:
 class Slowest:
     def __init__(self, size: int) -> None:
         self._size = size
-        self._heap: list[tuple[int, int, Request]] = []
+        self._heap: list[tuple[int, int, int, Request]] = []
         self._seen = 0
 
     def add(self, records: Records) -> None:
@@ -39,10 +39,11 @@ class Slowest:
     def consider(self, request: Request) -> None:
         self._seen += 1
         keep = heapq.heappush if len(self._heap) < self._size else heapq.heappushpop
-        keep(self._heap, (request.duration, -self._seen, request))
+        # Of two that took equally long the earlier wins, in whichever order they were read.
+        keep(self._heap, (request.duration, -request.start, -self._seen, request))
 
     def requests(self) -> list[Request]:
-        return [request for _, _, request in sorted(self._heap, reverse=True)]
+        return [request for *_, request in sorted(self._heap, reverse=True)]
 
     def section(self, coverage: Coverage) -> Section:
         return Section(data={"slowest": [_row(request) for request in self.requests()]})

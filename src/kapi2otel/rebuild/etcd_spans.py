@@ -70,7 +70,10 @@ def attach(spans: list[Span], blame: Blame, parts: list[Part], salt: str) -> Bla
 
 
 def _call_around(spans: list[Span], start: int, end: int) -> int:
-    """Return the shortest span that holds an interval and is etcd's, or else the handler's."""
+    """Return the deepest span that holds an interval and is etcd's, or else the handler's."""
+    depths: dict[str | None, int] = {}
+    for span in spans:
+        depths[span.span_id] = depths.get(span.parent_id, 0) + 1
     around = [
         index
         for index, span in enumerate(spans)
@@ -78,7 +81,12 @@ def _call_around(spans: list[Span], start: int, end: int) -> int:
         if span.attributes["kapi2otel.cause"] == "etcd"
         or span.attributes["kapi2otel.kind"] != "step"
     ]
-    return min(around, key=lambda index: (spans[index].end - spans[index].start, -index), default=0)
+
+    def rank(index: int) -> tuple[int, int]:
+        span = spans[index]
+        return -depths[span.span_id], span.end - span.start
+
+    return min(around, key=rank, default=0)
 
 
 def _confirm(spans: list[Span], index: int) -> None:

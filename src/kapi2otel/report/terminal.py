@@ -55,10 +55,11 @@ def _cause(cause: str, *, presumed: bool) -> Text:
     return Text(f"{cause}?" if presumed else cause, _COLOURS[cause])
 
 
-def _indented(console: Console, text: Text, indent: int) -> None:
+def _indented(console: Console, text: Text, indent: int, bullet: str = "") -> None:
     for line in text.wrap(console, console.width - indent, overflow="fold"):
         line.rstrip()
-        console.print(Text(" " * indent) + line)
+        console.print(Text.assemble((bullet.ljust(indent), "dim"), line))
+        bullet = ""
 
 
 def draw_waterfalls(console: Console, waterfalls: list[Waterfall]) -> None:
@@ -133,10 +134,7 @@ def draw_report(console: Console, report: Report, top: int | None) -> None:
     if report.caveats():
         _title(console, "Reading this report")
     for caveat in report.caveats():
-        lines = _text(caveat).wrap(console, console.width - 4)
-        for index, line in enumerate(lines):
-            line.rstrip()
-            console.print(Text("    " if index else "  - ") + line, style="dim")
+        _indented(console, _text(caveat, "dim"), 4, "  -")
 
 
 def _draw_episodes(console: Console, report: Report, top: int | None) -> None:
@@ -144,12 +142,12 @@ def _draw_episodes(console: Console, report: Report, top: int | None) -> None:
     minor = [each for each in episodes if not each.root().is_major]
     hidden = sorted(minor, key=lambda each: -each.run.count)[top or _MOST_MINOR :]
     for episode in (each for each in episodes if each not in hidden):
-        line = _text(f"{episode.id:>2}. {report.when(episode)}  ", "dim")
+        line = _text(f"{report.when(episode)}  ", "dim")
         line.append(_text(episode.title, "not dim bold" if episode.is_major else "not dim"))
         line.append(_text(f"  {qualifiers(episode)}"))
         if episode.follows is None:
             console.print()
-        _indented(console, line, 0)
+        _indented(console, line, 4, f"{episode.id:>2}.")
         _indented(console, _text(episode.text), 4)
         if episode.follows is None:
             for each in episode.run.evidence(1):

@@ -8,7 +8,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 demo: .venv/installed
 	@mkdir -p build
 	$(BIN)/kapi2otel convert examples -o build/spans.jsonl --logs-output build/logs.jsonl
-	$(BIN)/kapi2otel show examples --top 3 --quiet
+	$(BIN)/kapi2otel show examples --top 1 --quiet
+	$(BIN)/kapi2otel report examples --top 3 --quiet
 
 test: .venv/installed-test
 	@$(BIN)/python -m compileall -q src  # hundreds of tests start the program

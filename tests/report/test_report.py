@@ -115,3 +115,9 @@ def test_failed_renewals_add_up_against_the_deadline():
 def test_the_report_says_what_the_filters_left_out():
     result = report("--min-duration", "5s", input=logs.get(1, START))
     assert "within the filters" in result["finding"][1] and "-v=2" not in str(result)
+
+
+def test_a_serial_number_is_not_taken_for_a_status_code(tmp_path):
+    lines = [logs.klog(logs.START, f"[Channel #{n}] failed with 503", "W") for n in (117, 404)]
+    (row,) = report(write(tmp_path, "".join(lines)))["messages"]
+    assert (row["count"], row["pattern"]) == (2, "[Channel #*] failed with 503")

@@ -81,9 +81,13 @@ def report(
 
 
 def _heading(reading: Reading) -> str:
-    names = list(
-        dict.fromkeys(reading.shown(Path(name).name or name) for name in reading.arguments)
-    )
+    names = list(dict.fromkeys(reading.shown(_last_name(name)) for name in reading.arguments))
     heading = ", ".join(names[:_MOST_NAMED]) + (", …" if len(names) > _MOST_NAMED else "")
     first, last = reading.summary.first, reading.summary.last
     return f"{heading}: {words.period(first, last)}" if first and last else heading
+
+
+def _last_name(argument: str) -> str:
+    """A pattern goes by its folder, since `*.gz` says nothing."""
+    names = [part for part in Path(argument).parts if "*" not in part]
+    return names[-1] if names else argument

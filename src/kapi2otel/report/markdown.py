@@ -13,7 +13,7 @@ from kapi2otel.report.model import Cell, Column, Fit, Table
 _MARK = "<!-- kapi2otel report -->"  # so that a later run does not take the file for a log
 _ROWS = 10
 # Markup, and what a ticket system would make a link, a mention or an emoji of.
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&!#$@]|:(?=//|\w+:)|(?<=www)\.|^[-+=]")
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&!#$@]|:(?=//|(?!\d\d:)\w+:)|(?<=www)\.|^[-+=]")
 
 
 def _text(text: str) -> str:

@@ -104,7 +104,7 @@ def _effect(run: Spells, hit: list[str], scene: Scene) -> str:
     if run.of(Sign.ETCD_UNHEALTHY, detail=""):
         effects.append("the health check of etcd failed")
     elif run.of(Sign.ETCD_UNHEALTHY):
-        effects.append("a health check failed after 2 s or more, as the one of etcd does")
+        effects.append("a health check hung for 2 s, as only etcd's does")
     if effects:
         return f"{f'On {scene.named(hit)}, ' if hit else ''}{words.listed(effects)}."
     if slow_calls:

@@ -39,7 +39,9 @@ class _Alike:
 
 def _pattern(text: str, subject: str) -> str:
     def masked(word: re.Match[str]) -> str:
-        return word[0] if word[0].rstrip(":") == subject or _TELLING.fullmatch(word[0]) else "*"
+        is_serial = text[word.start() - 1] == "#"
+        is_telling = word[0].rstrip(":") == subject or _TELLING.fullmatch(word[0])
+        return word[0] if is_telling and not is_serial else "*"
 
     return _VARIABLE.sub(masked, text)
 

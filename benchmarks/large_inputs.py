@@ -44,6 +44,27 @@ def in_cri(path):
     return wrapped
 
 
+def in_docker(path):
+    wrapped = path.with_suffix(".docker")
+    with path.open() as lines, wrapped.open("w") as out:
+        for line in lines:
+            stamp = line.rpartition('"stageTimestamp":"')[2][:27]
+            record = {"log": line, "stream": "stdout", "time": stamp}
+            out.write(json.dumps(record, separators=(",", ":")) + "\n")
+    return wrapped
+
+
+def rotated(path, files=30):
+    """Return a folder that has the log as gzipped, rotated files."""
+    folder = path.with_suffix(".rotated")
+    folder.mkdir()
+    with path.open("rb") as lines:
+        for age in range(files, 0, -1):
+            text = b"".join(lines.readlines(path.stat().st_size // files + 1))
+            (folder / f"{path.name}.{age}.gz").write_bytes(gzip.compress(text, 6))
+    return folder
+
+
 def check_the_count(path):
     """A quick answer is worth nothing if it is wrong."""
     ours = json.loads(subprocess.check_output([*REPORT, "--quiet", path]))["load"]["requests"]
@@ -63,6 +84,7 @@ def report_large_inputs(folder, mb, large_mb, rounds):
         "access": (lambda path: [*REPORT, path], access, access),
         "gzip": (lambda path: [*REPORT, path], gzipped(audit), audit),
         "CRI": (lambda path: [*REPORT, path], in_cri(audit), audit),
+        "Docker": (lambda path: [*REPORT, path], in_docker(audit), audit),
     }
     if shutil.which("jq"):
         cases["jq"] = (lambda path: [*JQ, path], audit, audit)
@@ -80,6 +102,7 @@ def report_large_inputs(folder, mb, large_mb, rounds):
         ("`report --json`, access lines", "access", "baseline", 0.3),
         ("gzip against plain, audit log", "gzip", "audit", 0.5),
         ("CRI against plain, audit log", "CRI", "audit", 0.5),
+        ("Docker's JSON against plain, audit log", "Docker", "audit", 0.5),
         *((f"{name}, audit log", name, "baseline", None) for name in ("jq", "DuckDB")),
     ]:
         if name in speeds:
@@ -100,3 +123,6 @@ def _report_scaling(small, large):
     )
     is_flat = high.peak_mb < min(150, 1.2 * low.peak_mb)
     row(f"Peak memory at {size} of audit, `report`", "150 MB, +20%", measured, is_flat)
+    archive = measure([*two_jobs, rotated(large)])
+    measured = f"{archive.cpu / archive.wall:.1f} cores busy, {archive.own_cpu / archive.cpu:.0%}"
+    row("The same in 30 rotated, gzipped files", "", f"{measured} in the parent", None)

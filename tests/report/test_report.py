@@ -117,7 +117,7 @@ def test_the_report_says_what_the_filters_left_out():
     assert "within the filters" in result["finding"][1] and "-v=2" not in str(result)
 
 
-def test_a_serial_number_is_not_taken_for_a_status_code(tmp_path):
-    lines = [logs.klog(logs.START, f"[Channel #{n}] failed with 503", "W") for n in (117, 404)]
-    (row,) = report(write(tmp_path, "".join(lines)))["messages"]
+def test_a_serial_number_is_not_taken_for_a_status_code():
+    lines = [logs.klog(START, f"[Channel #{n}] failed with 503", "W") for n in (117, 404)]
+    (row,) = report(input="".join(lines))["messages"]
     assert (row["count"], row["pattern"]) == (2, "[Channel #*] failed with 503")

@@ -1,11 +1,11 @@
-"""Makes the README's pictures, from the example and a real Jaeger: `make screenshots`."""
+"""Makes the README's pictures, from a staged incident and a real Jaeger: `make screenshots`."""
 
 import re
 import tempfile
 from pathlib import Path
 
 from support.browser import chromium_page
-from support.common import ROOT, run
+from support.common import INCIDENTS, ROOT, run
 from support.jaeger import jaeger
 
 IMAGES = ROOT / "docs" / "images"
@@ -13,7 +13,7 @@ IMAGES = ROOT / "docs" / "images"
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chromium_page(1100, 900) as page:
         report = Path(folder, "report.html")
-        run("report", "examples", "--html", report, cwd=ROOT)
+        run("report", "cp-a", "cp-b", "--html", report, cwd=INCIDENTS / "1.34-v0")
         page.goto(report.as_uri())
         page.screenshot(path=IMAGES / "report.png")
         with jaeger() as server:

@@ -1,5 +1,6 @@
 """Each fast path is a special case of the general one, and must give the same."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -82,7 +83,9 @@ def test_audit_events(events):
         )
         for number, (path, query, ms, status, stage, verb, names_it) in enumerate(events)
     )
-    assert seen(text, FastRequests.COUNTED) == seen(text, FastRequests.KEPT)
+    exported = "".join(json.dumps({"message": line}) + "\n" for line in text.splitlines())
+    for form in (text, exported):
+        assert seen(form, FastRequests.COUNTED) == seen(form, FastRequests.KEPT)
 
 
 @settings(max_examples=60)

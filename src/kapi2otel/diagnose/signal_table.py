@@ -14,6 +14,7 @@ class Row(NamedTuple):
     text: str  # that the message holds. With a leading ^, it begins so and may be an info line
     pattern: str = ""  # that it also matches. Groups: subject, outcome, took
     detail: str = ""
+    any_of: tuple[str, ...] = ()  # texts of which it also holds one
 
 
 _QUOTE = r'\\*"'
@@ -23,24 +24,21 @@ _WEBHOOK = rf'alling (?:admission )?webhook {_QUOTE}(?P<subject>[^"\\]{{1,253}})
 _POLICY = r"Failed calling webhook, failing (?P<outcome>open|closed) (?P<subject>[^\s:]{1,253})"
 _CONVERSION = r"conversion webhook for (?P<subject>\S+, Kind=\w+)"
 _REASONS = {
-    "timeout": "deadline exceeded|Client.Timeout|did not complete within",
-    "unreachable": "dial tcp|no endpoints available|not found|no such host|No agent available",
-    "error": "",
+    "timeout": ("deadline exceeded", "Client.Timeout", "did not complete within"),
+    "unreachable": ("dial tcp", "no endpoints", "not found", "no such host", "No agent available"),
+    "error": (),
 }
 _CLIENT = "retrying of unary invoker failed"
 _REFUSED = "connection refused|i/o timeout|no route to host|handshake failed: (?!context canceled)"
 
 
 def _by_reason(kind: Kind | None, sign: Sign, text: str, pattern: str) -> list[Row]:
-    return [
-        Row(kind, sign, text, f"{pattern}.*(?:{words})" if words else pattern, reason)
-        for reason, words in _REASONS.items()
-    ]
+    return [Row(kind, sign, text, pattern, reason, texts) for reason, texts in _REASONS.items()]
 
 
 KUBERNETES = [
     Row(None, Sign.HARMLESS, "Too large resource version"),
-    Row(None, Sign.HARMLESS, "webhook", r"alling webhook.*context canceled"),
+    Row(None, Sign.HARMLESS, "context canceled", r"alling webhook.*context canceled"),
     Row(None, Sign.HARMLESS, "Operation cannot be fulfilled"),
     Row(None, Sign.HARMLESS, "renew lease", "context canceled"),
     # Leases come first, since their errors quote the apiserver's.

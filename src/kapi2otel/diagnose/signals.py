@@ -1,7 +1,8 @@
 """Marking the records that match the signal table. It is done before anything is redacted."""
 
 import re
-from collections.abc import Iterable
+
+from ahocorasick_rs import AhoCorasick
 
 from kapi2otel.diagnose import signal_table
 from kapi2otel.formats import gotext
@@ -12,37 +13,44 @@ from kapi2otel.model.signs import Sign, Signal
 
 _LOOKED_AT = 4_000  # characters of a message
 # Of a line whose fields are not in its body.
-_FIELDS = ("err", "error", "name", "newStatus", "lock", "took", "prefix", "response")
+_FIELDS = dict.fromkeys(("err", "error", "name", "newStatus", "lock", "took", "prefix", "response"))
 _FIELDS_OF_ETCD = (*_FIELDS, "local-member-id", "alarm")
 _BEGINNINGS = tuple(row.text[1:] for row in signal_table.KUBERNETES if row.text[0] == "^")
 _FATAL = signal_table.Row("restart", Sign.CRASHED, "")
 _GROUP_AND_VERSION = re.compile(r"/apis/([^/]+)/(v\d\w*)")
 _TOO_MANY, _UNAVAILABLE = 429, 503
 
-_Table = list[tuple[str, bool, re.Pattern[str], signal_table.Row]]
+
+class _Table:
+    """Rows of the signal table, whose texts are all sought in one pass."""
+
+    def __init__(self, rows: list[signal_table.Row]) -> None:
+        self._rows = rows
+        self._patterns = [re.compile(row.pattern, re.DOTALL) for row in rows]
+        self._texts = AhoCorasick([row.text.removeprefix("^") for row in rows])
+
+    def match(self, text: str) -> tuple[signal_table.Row, Signal] | None:
+        sightings = self._texts.find_matches_as_indexes(text, overlapping=True)
+        if not sightings:
+            return None
+        rows = self._rows
+        held = {index for index, start, _ in sightings if start == 0 or rows[index].text[0] != "^"}
+        for index in sorted(held):
+            row = rows[index]
+            if not row.any_of or any(map(text.__contains__, row.any_of)):
+                if found := self._patterns[index].search(text):
+                    return row, _signal(row, found.groupdict(""))
+        return None
 
 
-def _compiled(rows: Iterable[signal_table.Row]) -> _Table:
-    return [
-        (row.text.removeprefix("^"), row.text[0] == "^", re.compile(row.pattern, re.DOTALL), row)
-        for row in rows
-    ]
+_KUBERNETES, _ETCD = _Table(signal_table.KUBERNETES), _Table(signal_table.ETCD)
 
 
-_KUBERNETES, _ETCD = _compiled(signal_table.KUBERNETES), _compiled(signal_table.ETCD)
-
-
-def _match(text: str, table: _Table) -> tuple[signal_table.Row, Signal] | None:
-    for needle, is_at_start, pattern, row in table:
-        if needle in text and (not is_at_start or text.startswith(needle)):
-            if found := pattern.search(text):
-                named = found.groupdict("")
-                subject, took = named.get("subject", ""), gotext.duration(named.get("took", ""))
-                if row.sign is Sign.API_LINE and "/" in subject:
-                    subject = ".".join(reversed(subject.split("/")))
-                outcome = named.get("outcome", "")
-                return row, Signal(row.sign, subject, row.detail, outcome, took or 0)
-    return None
+def _signal(row: signal_table.Row, named: dict[str, str]) -> Signal:
+    subject, took = named.get("subject", ""), gotext.duration(named.get("took", ""))
+    if row.sign is Sign.API_LINE and "/" in subject:
+        subject = ".".join(reversed(subject.split("/")))
+    return Signal(row.sign, subject, row.detail, named.get("outcome", ""), took or 0)
 
 
 def mark_logs(logs: list[LogRecord]) -> None:
@@ -61,13 +69,13 @@ def mark_logs(logs: list[LogRecord]) -> None:
 
 def _marked(log: LogRecord) -> LogRecord | None:
     is_etcd, text = log.source.component == ETCD, log.body[:_LOOKED_AT]
-    if is_etcd or not text.startswith('"'):
+    if is_etcd or not (text.startswith('"') or _FIELDS.keys().isdisjoint(log.attributes)):
         for key in _FIELDS_OF_ETCD if is_etcd else _FIELDS:
             if key in log.attributes:
                 text += f' {key}="{log.attributes[key]}"'
     if log.attributes.get("resp") == _TOO_MANY:
         text = f" resp={_TOO_MANY}"
-    found = _match(text, _ETCD if is_etcd else _KUBERNETES)
+    found = (_ETCD if is_etcd else _KUBERNETES).match(text)
     if log.severity == FATAL and not is_etcd and not (found and found[0].kind == "leader_lost"):
         found = found if found and found[0].sign is Sign.CRASHED else (_FATAL, Signal(Sign.CRASHED))
     if found is None or found[0].sign is Sign.HARMLESS:
@@ -85,7 +93,7 @@ def mark_requests(requests: list[Request]) -> None:
     for request in requests:
         if request.error is None or 400 <= (request.status or 0) < 500:
             continue
-        if found := _match(request.error[:_LOOKED_AT], _KUBERNETES):
+        if found := _KUBERNETES.match(request.error[:_LOOKED_AT]):
             request.signal = found[1]
         elif request.status == _UNAVAILABLE and not request.has_message:
             named = _GROUP_AND_VERSION.match(request.path)

@@ -23,9 +23,9 @@ _USUAL = re.compile(
     r"/api(?:s/[\w.-]++)?/\w++"
     r"(?:/namespaces/[\w.-]++(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
     r"/(?!watch\b)(\w++)(/[\w.:-]++(?:/status)?)?)"
-    r'(?:\?([^"\\]{0,500}+))?" '
+    r'(?:\?([^"]{0,500}+))?" '
     r'latency="(?:(\d{1,3}(?:\.\d{1,3}(?=µ)|\.\d{1,6}(?=m))?)(µs|ms)|([\w.]{1,20}))" '
-    r'userAgent="([^"\\]{0,500}+)" audit-ID="[^\\\n]* resp=(\d{3})',
+    r'userAgent="([^"]{0,500}+)" audit-ID=".* resp=(\d{3})',
     re.ASCII,
 )
 _UNITS = {"µs": 1000, "ms": MS}
@@ -93,7 +93,7 @@ def _read(entry: Entry, facts: Facts) -> None:
 def _plain_hit(line: str, time: int, wants: Wants, version: str) -> Hit | None:
     """The fast path, for the usual line of a plain, fast request. A test holds it to the other."""
     found = _USUAL.fullmatch(line, line.find("]"))
-    if found is None or line[0] != "I":
+    if found is None or line[0] != "I" or "\\" in line or "\n" in line:
         return None
     method, resource, name, query, number, unit, latency, agent, code = found.groups("")
     took = round(float(number) * _UNITS[unit]) if number else gotext.duration(latency)

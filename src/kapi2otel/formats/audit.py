@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -92,6 +93,22 @@ def _read(entry: Entry, facts: Facts) -> None:
         time = _clock(line).instant or entry.time
         facts.times.append(time)
         _read_one(entry.single(index, line, time), facts)
+
+
+def less_counted(entries: list[Entry], facts: Facts) -> list[Entry]:
+    """Count, as if they were a run, the events that an export gave one by one. Return the rest."""
+    singles = [
+        each
+        for each in entries
+        if each.format is AUDIT and each.run_length == 1 and "\n" not in each.text
+    ]
+    if len(singles) < 2 or not facts.wants.lets_requests_be_counted:
+        return entries
+    text = "\n".join(each.text for each in singles)
+    run = replace(singles[0], text=text, run_length=len(singles))
+    others = audit_runs.count_plain_events(run, facts, FAILED_OPEN_ANNOTATION)
+    counted = set(singles).difference(singles[index] for index in others)
+    return [each for each in entries if each not in counted]
 
 
 def _lines_at(indexes: Sequence[int], text: str) -> Iterator[tuple[int, str]]:

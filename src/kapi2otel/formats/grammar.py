@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,28 +61,33 @@ class Scanner:
             yield token
 
 
+class _Scanned(lark.lexer.Lexer):
+    """Lark is handed tokens rather than text."""
+
+    def __init__(self, configuration: LexerConf) -> None:
+        pass
+
+    def lex(self, tokens: Iterator[Any]) -> Iterator[Any]:  # type: ignore[override]
+        return tokens
+
+
 class Grammar:
     """A grammar whose rule `start` is parsed, and whose other start rules name terminals."""
 
     def __init__(self, name: str, builder: object, *other_rules: str) -> None:
-        grammar = self
-
-        class Lexer(lark.lexer.Lexer):
-            def __init__(self, configuration: LexerConf) -> None:
-                pass
-
-            def lex(self, text: str) -> Iterator[Any]:  # type: ignore[override]
-                return grammar.scanner.tokens(text)
-
         self._lark = Lark(
             grammar_text(name),
             parser="lalr",
-            lexer=Lexer,
+            lexer=_Scanned,
             start=["start", *other_rules],
             transformer=builder,
         )
+        for rule in self._lark.rules:  # Lark's own kind of string is slow to look up
+            rule.origin.name = str(rule.origin.name)
         self.scanner = self.scanner_for("start")
-        self.parse = partial(self._lark.parse, start="start")
+
+    def parse(self, text: str) -> object:
+        return self._lark.parse(self.scanner.tokens(text), "start")
 
     def pattern(self, terminal: str) -> str:
         return self._lark.get_terminal(terminal).pattern.to_regexp()

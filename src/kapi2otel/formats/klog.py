@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from kapi2otel import limits
 from kapi2otel.formats import gotext
@@ -21,6 +21,7 @@ HEADER = rf"{CLOCK}{PID_AND_CALLER} ?"
 
 SEVERITIES = {"I": INFO, "W": WARN, "E": ERROR, "F": FATAL}
 _MESSAGE = re.compile(rf"{gotext.QUOTED} ")
+_record = partial(tuple.__new__, LogRecord)  # takes every field, in half the time
 
 
 def into_minute(line: str) -> int:
@@ -74,8 +75,8 @@ def read(entry: Entry, facts: Facts) -> None:
     source, file, add = entry.source, entry.file.name, facts.logs.append
     for number, (time, line) in enumerate(timed_lines(entry), line_of(entry.position)):
         caller, body = split_header(line)
-        attributes = attributes_of(caller, body)
-        add(LogRecord(time, SEVERITIES[line[0]], body, attributes, None, source, file, number))
+        pairs = attributes_of(caller, body)
+        add(_record((time, SEVERITIES[line[0]], body, pairs, None, source, file, number, 0, None)))
 
 
 def takes_any_line(entry: Entry, previous: str, line: str) -> bool:

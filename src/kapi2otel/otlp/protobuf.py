@@ -114,11 +114,10 @@ def _encode_span(trace_id: bytes, span: Span) -> bytes:
         _name(name),
         _SPAN_TIMES(0x30, SPAN_KINDS[kind], 0x39, start, 0x41, end),
         *map(_span_attribute, attributes.items()),
-        *map(_event, events),
-        *map(_link, links),
-        b"\x7a\x00" if error is None else _error_status(error),
-        _SPAN_FLAGS,
     ]
+    if events or links:
+        parts += [*map(_event, events), *map(_link, links)]
+    parts += (b"\x7a\x00" if error is None else _error_status(error), _SPAN_FLAGS)
     encoded = b"".join(parts)
     return _before_item(len(encoded)) + encoded
 
@@ -139,7 +138,7 @@ def _error_status(error: str) -> bytes:
 
 def encode_record(record: LogRecord) -> bytes:
     """Return a log record as a field of ScopeLogs."""
-    time, severity, body, attributes, trace_id = record[:5]
+    time, severity, body, attributes, trace_id, _, _, _, _, _ = record
     text = body.encode()
     encoded = _RECORD_TIMES(0x09, time, 0x59, time) + _before_body(severity, len(text)) + text
     for pair in attributes.items():

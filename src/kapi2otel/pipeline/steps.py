@@ -7,6 +7,7 @@ from typing import Generic
 
 from kapi2otel.dating.calendar import start_of
 from kapi2otel.diagnose.signals import mark_logs, mark_requests
+from kapi2otel.formats import audit
 from kapi2otel.model.counts import Count, LeftOut, Notice
 from kapi2otel.model.entries import Entry, Facts, FastRequests
 from kapi2otel.model.facts import LoggedRequest, Teller
@@ -59,7 +60,7 @@ def read_entries(plan: Plan[Product], entries: list[Entry]) -> Result[Product]:
 def _read_alike(entries: list[Entry], facts: Facts, records: Records) -> None:
     """Read entries of one writer and file, and note the time that they cover."""
     known, unparsed = len(facts.logs), facts.counts[Count.UNPARSED]
-    for entry in entries:
+    for entry in audit.less_counted(entries, facts):
         if entry.stored:
             entry.text = text_of(entry.stored)
         entry.format.read(entry, facts)

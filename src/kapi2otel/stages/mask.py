@@ -1,8 +1,12 @@
 """Masking credentials. This stage is always on. docs/privacy.md says what it covers."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import NamedTuple
+
+from ahocorasick_rs import AhoCorasick
 
 from kapi2otel.model.counts import Count
 from kapi2otel.model.records import LogRecord, Records, Request, Span
@@ -52,26 +56,29 @@ _RULES = [
         (("PRIVATE KEY-",), r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).+?(?=-----END|\Z)"),
     )
 ]
-_HINTS = [hint for rule in _RULES for hint in rule.hints]
+_RULE_OF_EACH_HINT = [index for index, rule in enumerate(_RULES) for _ in rule.hints]
+_find_hints = AhoCorasick([hint for rule in _RULES for hint in rule.hints]).find_matches_as_indexes
 _SECRET_KEY = re.compile(rf"[\w.-]*{_NAME}|{_HEADER}")
 
 
 def masked(text: str) -> str:
-    for hints, pattern in _RULES:
-        for hint in hints:
-            if hint in text:
-                text = pattern.sub(rf"\1{MASK}", text)
-                break
+    hinted = {_RULE_OF_EACH_HINT[hint] for hint, _, _ in _find_hints(text, overlapping=True)}
+    for index in sorted(hinted):
+        text = _RULES[index].pattern.sub(_masked_match, text)
     return text
+
+
+def _masked_match(match: re.Match[str]) -> str:
+    return match[1] + MASK
 
 
 def mask(records: Records) -> Records:
     logs = records.logs
-    texts = [_all_text(log) for log in logs]
-    together = "\n".join(texts)
-    present = [hint for hint in _HINTS if hint in together]
-    suspects = {index for hint in present for index, text in enumerate(texts) if hint in text}
-    for index in suspects:
+    # Nearly all have no hint, and one search of them all is the quickest way to learn that.
+    texts = [log.body if _is_bare(log) else f"{log.body} {log.attributes}" for log in logs]
+    ends = list(accumulate(map(len, texts)))
+    hints = _find_hints("".join(texts), overlapping=True)
+    for index in {bisect_right(ends, start) for _, start, _ in hints}:
         log = _masked_log(logs[index])
         records.counts[Count.MASKED] += log is not logs[index]
         logs[index] = log
@@ -80,9 +87,8 @@ def mask(records: Records) -> Records:
     return records
 
 
-def _all_text(log: LogRecord) -> str:
-    is_bare = len(log.attributes) == 2 and "code.file.path" in log.attributes
-    return log.body if is_bare else f"{log.body} {log.attributes}"
+def _is_bare(log: LogRecord) -> bool:
+    return len(log.attributes) == 2 and "code.file.path" in log.attributes
 
 
 def _masked_log(log: LogRecord) -> LogRecord:

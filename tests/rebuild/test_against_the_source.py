@@ -62,3 +62,37 @@ def test_client_side_blocks_are_listed_apart():
     result = report(CASES / "client-blocks")
     assert (result["counts"]["requests"], result["counts"]["client_side"]) == (1, 2)
     assert result["client_side"][0]["name"] == "Reflector ListAndWatch (k3s)"
+
+
+def reported(name):
+    return report(FIXTURES / "source-cases" / f"{name}.log")
+
+
+@pytest.mark.parametrize(
+    ("name", "failing"),
+    [
+        ("json-warnings", [("check.example.com", 1, 1)]),
+        ("multiline-error", [("check.example.com", 1, 0)]),
+        ("webhook-client-left", []),
+    ],
+)
+def test_webhooks_that_failed(name, failing):
+    result = reported(name)
+    rows = result["failing_webhooks"]
+    assert [(row["name"], row["count"], row["failed_closed"]) for row in rows] == failing
+    assert ("No failure was logged" in result["finding"][0]) == (not failing)
+
+
+def test_an_error_of_several_lines_has_a_pattern_of_its_own():
+    first, second = sorted(row["pattern"] for row in reported("multiline-error")["messages"])
+    assert "check.example.com" in first and "v1beta1.metrics.k8s.io" in second
+
+
+@pytest.mark.parametrize(
+    ("name", "took", "deadline"),
+    [("lease-lost", 10, 10), ("lease-retry", 9.9, 10), ("lease-own-deadline", 11, 107)],
+)
+def test_a_renewal_and_its_deadline(name, took, deadline):
+    (lease,) = reported(name)["leases"]
+    assert lease["max_ms"] / 1000 == pytest.approx(took, abs=0.01)
+    assert lease["deadline_ms"] == deadline * 1000

@@ -141,8 +141,9 @@ def _verdict(episodes: list[Episode], scene: Scene) -> tuple[Verdict, str, str]:
 def _doubt(episodes: list[Episode], scene: Scene) -> tuple[str, str] | None:
     """Return why the input does not clear the cluster, and what to fetch."""
     servers = [each for each in scene.instances.values() if each.service in SERVES_THE_API]
+    seen = "No major failure was logged" if episodes else "No failure was logged"
     if not servers:
-        text = "No failure was logged, but there is no apiserver's log or audit log here."
+        text = f"{seen}, but there is no apiserver's log or audit log here."
         return text, "Give those as well: a component that is frozen logs nothing."
     long_waits = scene.above_noise(scene.of(Sign.SLOW)).of(detail="long")
     failures = scene.above_noise(scene.of(Sign.FAILED))
@@ -161,4 +162,4 @@ def _doubt(episodes: list[Episode], scene: Scene) -> tuple[str, str] | None:
     versions = [minor_version(version) for each in servers for version in each.versions]
     if blocks or (versions and all(0 < v <= _LAST_WITH_BLOCKS_BY_DEFAULT for v in versions)):
         return None
-    return "No failure was logged, but this input does not show requests, slow or fast.", _FETCH
+    return f"{seen}, but this input does not show requests, slow or fast.", _FETCH

@@ -31,8 +31,7 @@ _CLIENT_SIDE_SIGNS = (
 
 def note_log(log: LogRecord, spells: SpellLog) -> None:
     signal, source = log.signal, log.source
-    # The request tells of a 429, and the line with the policy of a webhook's failure.
-    if signal is None or signal.sign in (Sign.THROTTLED, Sign.WEBHOOK_FAILED):
+    if signal is None or signal.sign is Sign.THROTTLED:  # the request tells of a 429
         return
     if source.service not in (*SERVES_THE_API, ETCD) and signal.sign not in _CLIENT_SIDE_SIGNS:
         return  # a client only repeats what a server told it

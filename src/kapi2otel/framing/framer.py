@@ -30,7 +30,7 @@ _SECTIONS = {"Last Start": "minikube"}
 _MACHINE = "Running on machine: "
 _COREDNS = re.compile(r"\[[A-Z]+\] plugin/")
 _LOGFMT = re.compile(structured.LOGFMT.begins)
-_MOST_LANES = 10_000
+_MOST_LANES = 10_000  # an envelope may give every line a label of its own
 
 
 class Framer:

@@ -73,7 +73,8 @@ def squeeze(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield compressor.flush()
 
 
-def decompress(chunks: Iterable[bytes], depth: int = 0) -> Iterator[bytes]:
+def decompress(chunks: Iterable[bytes], size: int = CHUNK, depth: int = 0) -> Iterator[bytes]:
+    """`size` is about how much to unpack at once."""
     chunks = iter(chunks)
     head = b""
     for chunk in chunks:
@@ -86,12 +87,12 @@ def decompress(chunks: Iterable[bytes], depth: int = 0) -> Iterator[bytes]:
         if head.startswith(magic):
             if depth >= limits.ARCHIVE_DEPTH:
                 raise Damaged(f"it is packed more than the limit of {depth} times over")
-            whole = decompress(_frames(whole, name, decompressor), depth + 1)  # type: ignore[assignment]
+            whole = decompress(_frames(whole, name, decompressor, size), size, depth + 1)  # type: ignore[assignment]
     yield from whole
 
 
 def _frames(
-    chunks: Iterable[bytes], name: str, start: Callable[[], _Decompressor]
+    chunks: Iterable[bytes], name: str, start: Callable[[], _Decompressor], size: int
 ) -> Iterator[bytes]:
     frame = None
     for chunk in chunks:
@@ -104,15 +105,15 @@ def _frames(
                 data = chunk[offset : offset + 4096]
                 while frame is not None or (data := data.lstrip(b"\0")):
                     frame = frame or start()
-                    output = frame.decompress(data, CHUNK)
+                    output = frame.decompress(data, size)
                     ready += output
-                    if len(ready) >= CHUNK:
+                    if len(ready) >= size:
                         yield bytes(ready)
                         ready.clear()
                     data = b""
                     if frame.eof:
                         data, frame = frame.unused_data, None
-                    elif len(output) < CHUNK:
+                    elif len(output) < size:
                         break
         except (zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
             if ready:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 from typing import Protocol
 
@@ -33,6 +34,7 @@ class Input:
     # A live input is read once, through this. `stored` then gives only what it held at first.
     live: Callable[[], Iterator[bytes]] | None = None
     path: str | None = None  # if it is a file of its own
+    in_chunks_of: Callable[[int], Iterator[bytes]] | None = None  # `stored`, with a choice of size
     bytes_read: int = 0
 
     def __post_init__(self) -> None:
@@ -53,9 +55,11 @@ class Input:
             file.seek(max(0, self.size - CHUNK))
             return file.read(CHUNK)
 
-    def read(self, size: int = 2 * CHUNK) -> Iterator[bytes]:
-        """Yield the content, in chunks of at most `size`."""
-        for chunk in decompress(self._counted((self.live or self.stored)())):
+    def read(self, size: int = CHUNK) -> Iterator[bytes]:
+        """Yield the content, in chunks of at most `size`. Many inputs must each hold little."""
+        size = min(size, CHUNK)
+        stored = self.in_chunks_of(size) if self.in_chunks_of else (self.live or self.stored)()
+        for chunk in decompress(self._counted(stored), size):
             for start in range(0, len(chunk) or 1, size):
                 yield chunk[start : start + size]
 
@@ -71,12 +75,14 @@ class Seekable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
-def read_range(file: Seekable, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+def read_range(
+    file: Seekable, start: int = 0, end: int | None = None, size: int = CHUNK
+) -> Iterator[bytes]:
     """Yield part of a file that others may be reading in turn."""
     while end is None or start < end:
         try:
             file.seek(start)
-            chunk = file.read(CHUNK if end is None else min(CHUNK, end - start))
+            chunk = file.read(size if end is None else min(size, end - start))
         except OSError as error:
             raise Damaged(f"reading it failed ({error.strerror})") from None
         if not chunk:
@@ -101,16 +107,17 @@ def open_path(path: str) -> Input:
         file, start = os.fdopen(descriptor, "rb", 0), os.lseek(descriptor, 0, os.SEEK_CUR)
         return Input(name, status.st_size, status.st_mtime, lambda: read_range(file, start))
     os.close(descriptor)
-    return Input(name, status.st_size, status.st_mtime, lambda: _read_path(path, status), path=path)
+    read = partial(_read_path, path, status)
+    return Input(name, status.st_size, status.st_mtime, read, path=path, in_chunks_of=read)
 
 
-def _read_path(path: str, expected: os.stat_result) -> Iterator[bytes]:
+def _read_path(path: str, expected: os.stat_result, size: int = CHUNK) -> Iterator[bytes]:
     # Opened afresh for each pass, since a bundle can hold more files than a process may keep open.
     try:
         with open(path, "rb", buffering=0) as file:
             if not os.path.samestat(os.fstat(file.fileno()), expected):
                 raise Damaged("it was rotated during the run; run the command again")
-            yield from read_range(file)
+            yield from read_range(file, size=size)
     except OSError as error:
         raise Damaged(f"opening it failed ({error.strerror})") from None
 
@@ -178,4 +185,5 @@ class Spool:
         for chunk in squeeze(chunks):
             scratch.append(chunk)
         end = scratch.size
-        return Input(name, end - start, modified, lambda: read_range(scratch.file, start, end))
+        read = partial(read_range, scratch.file, start, end)
+        return Input(name, end - start, modified, read, in_chunks_of=read)

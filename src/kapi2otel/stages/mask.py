@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import BytesAhoCorasick
 
 from kapi2otel.model.counts import Count
 from kapi2otel.model.records import LogRecord, Records, Request, Span
@@ -57,12 +57,17 @@ _RULES = [
     )
 ]
 _RULE_OF_EACH_HINT = [index for index, rule in enumerate(_RULES) for _ in rule.hints]
-_find_hints = AhoCorasick([hint for rule in _RULES for hint in rule.hints]).find_matches_as_indexes
+_HINTS = BytesAhoCorasick([hint.encode() for rule in _RULES for hint in rule.hints])
 _SECRET_KEY = re.compile(rf"[\w.-]*{_NAME}|{_HEADER}")
 
 
+def _hints_in(text: str) -> list[tuple[int, int, int]]:
+    """Return the number, start and end of each. As bytes, the search takes far less memory."""
+    return _HINTS.find_matches_as_indexes(text.encode("latin-1", "replace"), overlapping=True)
+
+
 def masked(text: str) -> str:
-    hinted = {_RULE_OF_EACH_HINT[hint] for hint, _, _ in _find_hints(text, overlapping=True)}
+    hinted = {_RULE_OF_EACH_HINT[hint] for hint, _, _ in _hints_in(text)}
     for index in sorted(hinted):
         text = _RULES[index].pattern.sub(_masked_match, text)
     return text
@@ -77,8 +82,7 @@ def mask(records: Records) -> Records:
     # Nearly all have no hint, and one search of them all is the quickest way to learn that.
     texts = [log.body if _is_bare(log) else f"{log.body} {log.attributes}" for log in logs]
     ends = list(accumulate(map(len, texts)))
-    hints = _find_hints("".join(texts), overlapping=True)
-    for index in {bisect_right(ends, start) for _, start, _ in hints}:
+    for index in {bisect_right(ends, start) for _, start, _ in _hints_in("".join(texts))}:
         log = _masked_log(logs[index])
         records.counts[Count.MASKED] += log is not logs[index]
         logs[index] = log

@@ -41,8 +41,9 @@ def failures_in(run: Spells) -> Failures:
         )
         for policy in ("open", "closed", "")
     }
+    # An error is repeated by whoever gets it, so it counts only where nothing states the policy.
     stated = by_policy["open"] + by_policy["closed"]
-    return Failures(max(stated, by_policy[""]), by_policy["open"], by_policy["closed"])
+    return Failures(stated or by_policy[""], by_policy["open"], by_policy["closed"])
 
 
 def detect(scene: Scene) -> Iterator[Episode]:

@@ -1,6 +1,8 @@
 """Leader-election leases whose renewals were slow."""
 
-from dataclasses import dataclass
+from bisect import insort
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kapi2otel import limits
 from kapi2otel.diagnose.elections import USUAL_DEADLINE, elected_lease, renew_deadline
@@ -12,18 +14,35 @@ from kapi2otel.report.model import Cell, Column, Coverage, Fit, Section, Table, 
 # A renewal is a read and then a write, and the deadline covers both.
 _BACK_TO_BACK = 100 * MS
 _RETRY_PERIOD = 3 * SECOND  # 2 s by default, with jitter
+# A request that failed is held for its handler, so it comes up to a minute after its retries.
+_CALLS_IN_HAND = 32
+
+
+class _Call(NamedTuple):
+    start: int
+    end: int
+    pause: int  # within which the renewal goes on
 
 
 @dataclass(slots=True)
 class _Lease:
     count: int = 0
     failed: int = 0
-    renewal_start: int = 0
-    goes_on_from: int = 0
-    goes_on_until: int = 0
+    calls: list[_Call] = field(default_factory=list)  # the latest, in order
     longest: int = 0
     longest_at: int = 0
     deadline: int = USUAL_DEADLINE
+
+    def add(self, call: _Call) -> None:
+        insort(self.calls, call)
+        began, before = 0, None
+        for each in self.calls:
+            if not (before and -_BACK_TO_BACK <= each.start - before.end <= before.pause):
+                began = each.start
+            if each.end - began > self.longest:
+                self.longest, self.longest_at = each.end - began, began
+            before = each
+        del self.calls[:-_CALLS_IN_HAND]
 
 
 @dataclass
@@ -51,17 +70,13 @@ class Leases:
         if len(self._leases) >= limits.KEYS:
             self._leases = dict(self._ranked()[: limits.KEYS // 2])
         lease = self._leases.setdefault((name, request.client), _Lease())
-        if not lease.goes_on_from - _BACK_TO_BACK <= request.start <= lease.goes_on_until:
-            lease.renewal_start = request.start
         # A renewal goes on to its write after a read, and to another try after a failure.
         is_read = request.verb == "get"
         pause = _RETRY_PERIOD if request.error else _BACK_TO_BACK if is_read else -SECOND
-        lease.goes_on_from, lease.goes_on_until = request.end, request.end + pause
+        lease.add(_Call(request.start, request.end, pause))
         lease.count += 1
         lease.deadline = renew_deadline(request) if request.timeout else lease.deadline
         lease.failed += request.error is not None
-        if request.end - lease.renewal_start > lease.longest:
-            lease.longest, lease.longest_at = request.end - lease.renewal_start, lease.renewal_start
 
     def _ranked(self) -> list[tuple[tuple[str, str], _Lease]]:
         return sorted(self._leases.items(), key=lambda item: (-item[1].longest, item[0]))

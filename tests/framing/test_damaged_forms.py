@@ -104,3 +104,30 @@ def test_a_large_document_that_is_cut_gives_its_whole_events(tmp_path, monkeypat
     events = [{"message": logs.get(n, logs.START)} for n in range(9)]
     assert len(read(write(tmp_path, json.dumps({"events": events})[:-99])).traces) == 8
     assert "is cut short" in caplog.text
+
+
+def test_a_web_pages_spaces_do_not_glue_lines(tmp_path):
+    second = logs.klog(logs.START, "two words", "W").replace(" ", "\xa0")
+    records = read(write(tmp_path, logs.klog(logs.START, "one") + second)).records
+    assert [(record.severity, record.body) for record in records] == [(9, "one"), (13, "two words")]
+
+
+def test_json_that_a_tool_has_written_again(tmp_path):
+    line = {
+        "caller": "wal/wal.go:1",
+        "level": "warn",
+        "msg": "x" * 300,
+        "ts": "2024-03-04T10:00:00Z",
+    }
+    event = logs.audit_event(1, logs.START, 700, responseStatus={"code": 500.0})
+    events = {"searchedLogStreams": [], "events": [{"message": logs.get(2, logs.START)}]}
+    result = read(
+        write(tmp_path, json.dumps(line) + ",\n", "sorted.log"),
+        write(tmp_path, event.replace("\n", ",\n"), "audit.log"),
+        write(tmp_path, json.dumps(events), "export.json"),
+    )
+    assert [(record.severity, record.time) for record in result.records] == [
+        (13, 1709546400 * 10**9)
+    ]
+    statuses = {trace.root.attributes.get("http.response.status_code") for trace in result.traces}
+    assert statuses == {500, None}

@@ -67,7 +67,7 @@ def asked_timeout(query: str) -> int | None:
 
 def small_number(value: object) -> int | None:
     """Read a status code or a port."""
-    text = str(value)
+    text = str(value).removesuffix(".0")
     return int(text) or None if text.isdecimal() and len(text) <= 5 else None
 
 
@@ -118,7 +118,8 @@ def _typed(bare: str) -> Value:
 
 
 def json_value(text: str) -> Any:
-    """Decode JSON, or return None if it is not."""
+    """Decode JSON, or return None if it is not. A line out of an array keeps its comma."""
+    text = text.removesuffix(",")
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:

@@ -11,7 +11,7 @@ from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.records import ERROR, INFO
 from kapi2otel.model.text import Value, clip_values, valid_unicode
 
-_OWN_TIME = re.compile(r'(?:\{.{0,200}?"(?:ts|time)": ?"?|time=")(\d[^",\n]{9,40})', re.ASCII)
+_OWN_TIME = re.compile(r'(?:\{.*?"(?:ts|time)": ?"?|time=")(\d[^",\n]{9,40})', re.ASCII)
 
 
 class Line(NamedTuple):
@@ -83,7 +83,8 @@ JSON = Format(
     begins=r'\{"(?:level":"\w+","ts":|ts":[\d.]+,"(?:caller|logger|msg)":)',
     read=_read_json,
     clock=clock,
-    sign=r'\{\\*"+(?:ts|level)\\*"+ ?:[^\n]{0,300}msg\\*"+ ?:',
+    sign=r'\{\\*"+(?:ts|level)\\*"+ ?:[^\n]{0,300}msg\\*"+ ?:'
+    r'|"caller": ?"[\w./@-]{1,200}\.go:\d',
 )
 LOGFMT = Format(
     name="logfmt",

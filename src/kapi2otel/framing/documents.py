@@ -26,7 +26,7 @@ _LISTS = (
 DOCUMENT_START = re.compile(
     rf"(?:\s*+(?![\[{{]|.*(?:{ANCHOR.pattern})).{{1,300}}\n){{0,5}}"
     r'\s*(?:\[\s*(?:\[\s*\{|\{\s*")|\{[ \t\r]*\n\s*"'
-    rf'|\{{[^\n\[]{{0,500}}"(?:{"|".join(_LISTS)})": ?\[)'
+    rf'|\{{(?:[^\n\[]|\[\]){{0,500}}"(?:{"|".join(_LISTS)})": ?\[)'
 )
 _VALUE = re.compile(r'\{\s*(?:["}]|\Z)|\[\s*(?:[\[{\]]|\Z)')
 _FIRST_RECORD = re.compile(r"\[\s*(?=[\[{])")

@@ -122,12 +122,10 @@ class Framer:
 
     def _unwrap(self, line: str, position: int, lane: Lane, stamp: Stamp, depth: int) -> bool:
         """Take off one envelope, if there is one, and go on with what is inside."""
-        if (uncoloured := prefixes.without_colours(line).lstrip("\ufeff")) != line:
-            self._line(uncoloured, START.match(uncoloured), position, lane, stamp, depth - 1)
+        if (clean := prefixes.undecorated(line)) != line:
+            self._line(clean, START.match(clean), position, lane, stamp, depth - 1)
             return True
-        if line[0] == "{" and isinstance(
-            record := gotext.json_value(line.rstrip().rstrip(",")), dict
-        ):
+        if line[0] == "{" and isinstance(record := gotext.json_value(line.rstrip()), dict):
             return self._keyed(record, line, position, lane, stamp, depth)
         if _LOGFMT.match(line):
             pairs = gotext.pairs(line.rstrip())

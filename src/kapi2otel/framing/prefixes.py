@@ -7,7 +7,7 @@ text begins, and its shape is remembered for the lines that have no such beginni
 import re
 from typing import NamedTuple
 
-from kapi2otel.formats.catalog import ANCHOR
+from kapi2otel.formats.catalog import ANCHOR, START
 from kapi2otel.formats.clocks import ISO_TIME
 from kapi2otel.framing.events import Labels
 from kapi2otel.sources.names import COMPONENTS
@@ -62,8 +62,11 @@ class Prefix(NamedTuple):
     is_text: bool = False  # no prefix after all, but a line of the log
 
 
-def without_colours(line: str) -> str:
-    return _COLOUR.sub("", line) if "\x1b" in line else line
+def undecorated(line: str) -> str:
+    """Undo what a terminal or a web page did to a line."""
+    if "\xa0" in line and START.match(spaced := line.replace("\xa0", " ")):
+        return spaced
+    return (_COLOUR.sub("", line) if "\x1b" in line else line).lstrip("\ufeff")
 
 
 def listed_prefix(line: str) -> Prefix | None:

@@ -74,3 +74,14 @@ def test_a_full_temporary_folder_is_named_and_the_summary_written(spooled, tmp_p
     result = run("show", log, *flags, code=1, env={"TMPDIR": folder}, preexec_fn=little_room)
     assert f"temporary file in {folder}" in result.stderr
     assert json.loads((tmp_path / "s.json").read_text())["exit_code"] == 1
+
+
+@pytest.mark.parametrize("arguments", [["report", "--markdown"], ["requests", "--summary"]])
+def test_a_forgotten_name_does_not_swallow_the_next_option(arguments, tmp_path):
+    result = run(*arguments, "--redact", EXAMPLE, code=2, cwd=tmp_path)
+    assert "--redact follows it" in result.stderr and not any(tmp_path.iterdir())
+
+
+def test_a_credential_that_the_shell_split_off_is_not_printed(http):
+    result = run("send", EXAMPLE, *http.flags, "--header", "a=Bearer", "hunter2", code=2)
+    assert "quotes" in result.stderr and "hunter2" not in result.stderr

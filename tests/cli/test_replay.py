@@ -2,7 +2,7 @@ import time
 
 import pytest
 from support import logs
-from support.common import EXAMPLE, MS, SECOND, at, convert, run, span_ids, values, write
+from support.common import EXAMPLE, MS, SECOND, at, convert, report, run, span_ids, values, write
 
 from kapi2otel.cli import advice
 
@@ -91,3 +91,15 @@ def test_send_names_the_range_the_links_and_the_trap(http, tmp_path):
 def test_warnings_about_volume(traces, seconds, remedies):
     text = " ".join(advice.too_many(traces, seconds))
     assert [flag for flag in ("--max-rate", "--min-duration") if flag in text] == remedies
+
+
+@pytest.mark.parametrize("speed", [[], ["--speed", 40]])
+def test_episodes_are_moved_to_the_present_in_their_order(speed, http):
+    true_starts = [at(episode["start"]) for episode in report(EXAMPLE)["episodes"]]
+    before = time.time_ns()
+    run("replay", EXAMPLE, *http.flags, "--signals", "episodes", *speed)
+    spans = sorted(http.spans, key=lambda span: at(values(span)[ORIGINAL]))
+    assert [at(values(span)[ORIGINAL]) for span in spans] == sorted(true_starts)
+    assert list(map(start_of, spans)) == sorted(map(start_of, spans))
+    earliest = before if speed else before - 30 * SECOND  # the example is 21 s long
+    assert all(earliest <= start_of(span) < end_of(span) <= time.time_ns() for span in spans)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import score_episodes
-from support.common import INCIDENTS, installed_command, invoke, json_items, report, values
+from support.common import INCIDENTS, installed_command, invoke, json_items, report, values, write
 
 CAPTURE = INCIDENTS / "1.32-v2"
 FILES = sorted(CAPTURE.glob("*/*.gz"))
@@ -73,3 +73,22 @@ def test_episodes_become_traces_and_records_carry_signals(tmp_path):
         each.get("kapi2otel.signal.subject") for each in marked if "kapi2otel.signal" in each
     }
     assert {"v1beta1.metrics.k8s.io", "kube-system/kube-controller-manager"} <= subjects
+
+
+@pytest.mark.parametrize("copied", ["*/*.gz", "*/kube-apiserver*.gz"])
+def test_a_copy_of_the_logs_adds_no_replica_and_no_episode(copied, tmp_path):
+    copies = [
+        write(tmp_path / path.parent.name, path.read_bytes(), path.name)
+        for path in sorted(CAPTURE.glob(copied))
+    ]
+    twice = report(*FILES, *copies)
+    for key, column in (("instances", "requests"), ("episodes", "kind")):
+        assert sorted(row[column] for row in twice[key]) == sorted(
+            row[column] for row in diagnosed()[key]
+        )
+
+
+def test_a_replica_is_selected_by_the_name_that_the_report_gives_it():
+    (replica,) = report(*FILES, "--where", "instance=cp-a")["instances"]
+    assert replica["instance"].endswith("cp-a/kube-apiserver.log")
+    assert "The filters" in report(*FILES, "--where", "instance=cp")["finding"][0].split(". ")[1]

@@ -131,3 +131,9 @@ def test_json_that_a_tool_has_written_again(tmp_path):
     ]
     statuses = {trace.root.attributes.get("http.response.status_code") for trace in result.traces}
     assert statuses == {500, None}
+
+
+def test_a_record_in_a_log_without_line_breaks_has_its_column(tmp_path):
+    text = " ".join(logs.klog(logs.START, f"line {n}").rstrip() for n in range(3))
+    _, second, _ = read(write(tmp_path, text)).records
+    assert (second.line, second.column) == (1, text.index("I0304", 1) + 1)

@@ -26,6 +26,9 @@ EXEC = f"/api/v1/namespaces/a/pods/b/exec?command=login&command=--pw%3D{SECRET}&
         f'FLAG: --token="{SECRET}"',
         f'"Login failed" user="a" password="{SECRET}"',
         f"invalid credential {JWT}",
+        f"login failed, password: {SECRET}",
+        f"config {{User:bob Password:{SECRET}}} map[token:{SECRET}]",
+        f'api_key: "{SECRET}"',
     ],
 )
 def test_a_credential_in_a_line_is_masked_and_marked(text, tmp_path):

@@ -282,6 +282,16 @@ def _identity(path: str) -> object:
     return status.st_dev, status.st_ino
 
 
+def _refuse_swallowed_options(given: dict[str, Any]) -> None:
+    """In `--html --redact`, click would take the second for the file's name."""
+    parameters = click.get_current_context().command.params
+    flags = {flag for parameter in parameters for flag in parameter.opts if flag[0] == "-"}
+    for parameter in parameters:
+        value = given.get(parameter.name or "")
+        if isinstance(value, str | Path) and (flag := str(value).partition("=")[0]) in flags:
+            raise click.UsageError(f"{parameter.opts[-1]} needs a value, but {flag} follows it.")
+
+
 def with_options(options: list[Callable[[Command], Command]], command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
@@ -293,6 +303,7 @@ def reading_command(command: Command) -> Command:
 
     @functools.wraps(command)
     def run(**given: Any) -> int:
+        _refuse_swallowed_options(given)
         reading = Reading(given)
         reading.protect([])
         try:

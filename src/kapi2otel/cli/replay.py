@@ -51,7 +51,8 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
         unmoved = Run(inputs, options, view, summary, prompt=True, paced=True, stop=stop)
         with sending.sender() as sender:
             records = export.noted(reading.watched(unmoved))
-            outputs = chain(pacer.paced(records), export.last_output(options, summary, pacer.moved))
+            paced = pacer.paced(records, from_end_to_end=export.has_episodes)
+            outputs = chain(paced, export.last_output(options, summary, pacer.moved))
             send_all(outputs, sender, stop, max_rate=sending.max_rate)
         first, last = pacer.first, pacer.last
     else:

@@ -79,6 +79,8 @@ def _pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals or not key.strip() or ":" in key:
         raise ValueError("write it as KEY=VALUE.")  # not quoted back: it may be a credential
+    if value.lower() in ("bearer", "basic"):  # the shell made the credential an argument
+        raise ValueError("put quotes around it, since it holds a space.")
     return key.strip(), value
 
 

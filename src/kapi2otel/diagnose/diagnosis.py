@@ -1,5 +1,6 @@
 """The episodes in what was observed, and the verdict."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -76,6 +77,8 @@ def diagnose(seen: Observations, *, is_filtered: bool = False) -> Diagnosis:
     verdict, headline, advice = _verdict(found, scene)
     if is_filtered and verdict == "cannot_tell":
         advice = "The filters left part of the input out."
+        if not scene.instances:
+            headline, advice = "Cannot tell. The filters left all of the input out.", ""
     return Diagnosis(verdict, headline, advice, episodes, len(found) - len(episodes), scene)
 
 
@@ -122,9 +125,10 @@ def _is_again(earlier: Episode, later: Episode) -> bool:
 def _verdict(episodes: list[Episode], scene: Scene) -> tuple[Verdict, str, str]:
     roots = [each for each in episodes if each.is_major and each.follows is None]
     if roots:
-        titles = list(dict.fromkeys(each.title for each in roots))
-        if len(titles) > _MOST_NAMED:
-            titles = list(dict.fromkeys(each.name for each in roots))
+        counts = Counter(each.title for each in roots)
+        if len(counts) > _MOST_NAMED:
+            counts = Counter(each.name for each in roots)
+        titles = [title if n == 1 else f"{title} ×{n:,}" for title, n in counts.items()]
         causes = "The root cause" if len(roots) == 1 else f"{len(roots):,} root causes"
         return "incident", f"Incident. {causes}: {words.listed(titles)}.", ""
     minor = f"{counted(len(episodes), 'minor episode')}" if episodes else ""

@@ -47,6 +47,8 @@ def _explains(cause: Episode, effect: Episode) -> bool:
     if began < cause.start - SECOND or effect.start - lead > cause.end + _TRAIL:
         return False
     if effect.kind == "leader_lost":
+        if cause.kind == "timeouts" and not cause.run.during(effect.start - lead, began + _TRAIL):
+            return False  # they came in bursts, and it fell between them
         is_about_it = cause.kind != "restart" or cause.subject in SERVES_THE_API
         return is_about_it and (cause.is_major or cause.kind in ("etcd", "restart"))
     if "heavy_client" in (cause.kind, effect.kind) and "etcd" in (cause.kind, effect.kind):

@@ -8,7 +8,7 @@ from kapi2otel import limits
 from kapi2otel.formats import gotext
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Entry, Facts, Format
-from kapi2otel.model.places import line_of
+from kapi2otel.model.places import column_of, line_of
 from kapi2otel.model.records import ERROR, FATAL, INFO, WARN, LogRecord
 from kapi2otel.model.text import SURELY_SHORT, Value, clip_values
 
@@ -73,10 +73,11 @@ def read(entry: Entry, facts: Facts) -> None:
         leave_out(entry, facts)
         return
     source, file, add = entry.source, entry.file.name, facts.logs.append
+    column = column_of(entry.position)
     for number, (time, line) in enumerate(timed_lines(entry), line_of(entry.position)):
         caller, body = split_header(line)
-        pairs = attributes_of(caller, body)
-        add(_record((time, SEVERITIES[line[0]], body, pairs, None, source, file, number, 0, None)))
+        severity, pairs = SEVERITIES[line[0]], attributes_of(caller, body)
+        add(_record((time, severity, body, pairs, None, source, file, number, column, None)))
 
 
 def takes_any_line(entry: Entry, previous: str, line: str) -> bool:

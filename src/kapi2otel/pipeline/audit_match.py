@@ -28,6 +28,7 @@ class _Sample(NamedTuple):
 class Match:
     writers: set[Source] = field(default_factory=set)
     utc_offset: int | None = None
+    audit_ids: frozenset[str] = frozenset()  # some of the log's, by which a copy of it is known
 
 
 def match_audit_logs(log: RotatedSet, audits: dict[int, RotatedSet]) -> dict[int, Match]:
@@ -58,11 +59,11 @@ def _samples_of(log: RotatedSet) -> dict[str, list[_Sample]]:
 
 def _match(samples: dict[str, list[_Sample]], log: RotatedSet) -> Match:
     has_ids = not any(key.startswith("/") for key in samples)
+    match = Match(audit_ids=frozenset(samples if has_ids else ()))
 
     def is_wanted(text: str) -> bool:
         return not has_ids or not samples.keys().isdisjoint(_AUDIT_ID.findall(text))
 
-    match = Match()
     is_dated = any(sample.wall_start for alike in samples.values() for sample in alike)
     for entries in sampled(log.inputs, log.source, is_wanted):
         for request in _requests_in([entry for entry in entries if is_wanted(entry.text)]):

@@ -25,12 +25,13 @@ Made = TypeVar("Made")
 class Export:
     def __init__(self, encoder: Encoder, signals: Collection[str]) -> None:
         self.encoder, self._signals = encoder, frozenset(signals)
+        self.has_episodes = "episodes" in signals
         self.episodes: list[Episode] = []  # once the run is over
         self._seen = Observations()
 
     def view(self, render: Callable[[Records], Any] | None = None) -> View[Any]:
         wants = Wants(traces="traces" in self._signals, logs="logs" in self._signals)
-        if "episodes" in self._signals:
+        if self.has_episodes:
             least = 0 if wants.logs else FOR_A_DIAGNOSIS.least_severity
             wants = FOR_A_DIAGNOSIS._replace(least_severity=least)
         return View(wants, partial(_observed, self._signals, render or self.encoder))
@@ -52,15 +53,16 @@ class Export:
     def last_output(
         self, options: Options, summary: Summary, moved: Callable[[int], int] | None = None
     ) -> Iterator[Output[Encoded]]:
-        """Yield the episodes. `moved` gives the time at which to show the end of one."""
-        if "episodes" not in self._signals:
+        """Yield the episodes. `moved` gives the time at which a time of the log was played."""
+        if not self.has_episodes:
             return
         self.episodes = diagnose(self._seen).episodes
         traces = [episode_trace(episode, options.id_salt) for episode in self.episodes]
-        if moved:
-            traces = [
-                moved_trace(trace, moved(trace.root.end) - trace.root.end) for trace in traces
-            ]
+        if shift := options.shift:  # they were found in moved records, and need their true time
+            traces = [moved_trace(trace, lambda time: time - shift.offset) for trace in traces]
+            traces = [moved_trace(trace, lambda time: time + shift.offset) for trace in traces]
+        elif moved:
+            traces = [moved_trace(trace, moved) for trace in traces]
         summary.counts.update({Count.TRACES: len(traces), Count.SPANS: len(traces)})
         summary.services.update(trace.source.service for trace in traces)
         yield Output([Encoded(list(map(self.encoder.trace, traces)), {})], NEVER)

@@ -30,11 +30,14 @@ class Pacer:
         """Return when a time of the log was played."""
         return min(self._began[1] + int((then - self._began[0]) / self._speed), time.time_ns())
 
-    def paced(self, outputs: Iterable[Output[Records]]) -> Iterator[Output[Encoded]]:
+    def paced(
+        self, outputs: Iterable[Output[Records]], *, from_end_to_end: bool
+    ) -> Iterator[Output[Encoded]]:
+        """With `from_end_to_end`, time that has no record to send is played as well."""
         began = None  # in the log, and in the present
         latest = 0
         due_now: list[Encoded] = []
-        for ended, one in _in_order(outputs):
+        for ended, one in _in_order(outputs, from_end_to_end):
             if one is None:
                 yield Output(due_now, 0)
                 due_now = []
@@ -58,12 +61,17 @@ class Pacer:
         yield Output(due_now, 0)
 
 
-def _in_order(outputs: Iterable[Output[Records]]) -> Iterator[tuple[int, Records | None]]:
+def _in_order(
+    outputs: Iterable[Output[Records]], with_edges: bool
+) -> Iterator[tuple[int, Records | None]]:
     """Yield single records by the time at which they ended, and None after each output."""
     held: list[tuple[int, int, Records]] = []
     arrivals = count()
     for output in outputs:
         for records in output.products:
+            if with_edges and records.times:
+                for edge in (min(records.times), max(records.times)):
+                    heapq.heappush(held, (edge, next(arrivals), Records()))
             for request in records.requests:
                 heapq.heappush(held, (request.end, next(arrivals), Records(requests=[request])))
             for log in records.logs:

@@ -52,6 +52,7 @@ def _relate_audit_logs(logs: list[tuple[RotatedSet, Findings]]) -> None:
     audits = {index: rotated for index, (rotated, found) in enumerate(logs) if found.is_audit}
     servers = [(rotated, found) for rotated, found in logs if found.writers]
     owners: dict[int, set[Source]] = {index: set() for index in audits}
+    seen_ids: dict[int, set[str]] = {index: set() for index in audits}
     for rotated, found in servers:
         # Where there is no choice of owner, ids are sought only for the zone.
         is_alone = len(servers) == len(audits) == len(found.writers) == 1
@@ -59,7 +60,9 @@ def _relate_audit_logs(logs: list[tuple[RotatedSet, Findings]]) -> None:
         if found.zone_is_known and is_settled:
             continue
         for index, match in match_audit_logs(rotated._replace(source=found.source), audits).items():
-            owners[index] |= match.writers
+            if seen_ids[index].isdisjoint(match.audit_ids):  # otherwise this log is a copy
+                owners[index] |= match.writers
+            seen_ids[index] |= match.audit_ids
             if not found.zone_is_known and match.utc_offset is not None:
                 found.opening = found.opening._replace(utc_offset=match.utc_offset)
                 found.begins_at -= match.utc_offset

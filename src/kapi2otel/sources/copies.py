@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from itertools import chain, groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from kapi2otel.formats import klog, trace
@@ -21,6 +22,7 @@ from kapi2otel.sources.scratch import scratch_database, using_scratch
 _HEAD_LINES = 20
 _ZONE_STEP = 15 * MINUTE  # copies may be read in different zones and years
 _REMEMBERED = 20_000
+_identity = attrgetter("component", "pod", "node", "cluster")
 
 
 class Head(NamedTuple):
@@ -64,7 +66,7 @@ class Copies:
         for head in self._unread.values():
             self._by_first_line.setdefault(head.lines[0], {})[head.file] = head
         self._families: dict[str, str] = {}  # of each twin, the first of its family
-        self._same_process: dict[tuple[str, Source], Source] = {}
+        self._same_process: dict[Source, Source] = {}  # of a twin, that of the one read first
         self._repeats: dict[str, Counter[bytes]] = {}
         self._database: sqlite3.Connection | None = None
 
@@ -87,6 +89,8 @@ class Copies:
             if self._by_first_line:
                 self._find_twins(file, own, [each for each in following if each.file.name == file])
             kept += self._new_entries(file, own) if file in self._families else own
+        for entry in kept if self._same_process else ():  # an audit log has its server's source
+            entry.source = self._same_process.get(entry.source, entry.source)
         return kept
 
     def _forget(self, head: Head) -> None:
@@ -104,8 +108,9 @@ class Copies:
             for head in list(self._by_first_line.get(line, {}).values()):
                 if _may_be_one(entry.source, head.source) and _go_on_alike(ours, head.lines):
                     self._families[head.file] = self._families.setdefault(file, file)
-                    source = self._same_process.get((file, entry.source), entry.source)
-                    self._same_process[head.file, head.source] = source
+                    source = self._same_process.get(entry.source, entry.source)
+                    self._same_process.setdefault(source, source)
+                    self._same_process.setdefault(head.source, source)
                     self._forget(head)
 
     def _new_entries(self, file: str, entries: list[Entry]) -> list[Entry]:
@@ -128,7 +133,6 @@ class Copies:
                 added = database.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, name))
                 query = "SELECT 1 FROM seen WHERE key = ? AND file = ?"
                 if added.rowcount or database.execute(query, (key, name)).fetchone():
-                    entry.source = self._same_process.get((file, entry.source), entry.source)
                     kept.append(entry)
                 else:
                     self._counts.update((Count.ENTRIES, LeftOut.COPY))
@@ -136,9 +140,7 @@ class Copies:
 
 
 def _may_be_one(ours: Source, theirs: Source) -> bool:
-    names = zip(
-        (ours.pod, ours.node, ours.cluster), (theirs.pod, theirs.node, theirs.cluster), strict=True
-    )
+    names = zip(_identity(ours), _identity(theirs), strict=True)
     return not any(one and other and one != other for one, other in names)
 
 

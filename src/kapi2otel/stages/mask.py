@@ -25,7 +25,8 @@ _NAME = (
     r"(?:[Pp]ass(?:word|wd|phrase)|PASSWORD|[Tt]oken|TOKEN|[Aa]pi[-_]?[Kk]ey|API_KEY"
     r"|(?:[Cc]lient|CLIENT)[-_]?(?:[Ss]ecret|SECRET)|(?:[Ss]ecret|[Aa]ccess|[Pp]rivate)[-_]?[Kk]ey)"
 )
-_NAME_HINTS = ("assw", "assph", "oken", "TOKEN", "PASSW", "SECRET", "_KEY", "ecret", "ey=", 'ey"')
+_NAME_HINTS: tuple[str, ...] = ("assw", "assph", "oken", "TOKEN", "PASSW", "SECRET", "_KEY")
+_NAME_HINTS += ("ecret", "ey=", 'ey"', "ey:")
 _HEADER = r"(?i:(?:proxy-)?authorization|(?:set-)?cookie|x-[\w-]{0,40}(?:token|key|secret))"
 _BODY = r"(?:Request|Response) Body"
 _IS_STATUS = r'\{\\*"kind\\*":\\*"Status\\*"'
@@ -52,6 +53,12 @@ _RULES = [
         (
             _NAME_HINTS,
             rf"""({_NAME}(?:=|\\*": ?(?=\\*"))\\*"?+)(?!true|false|\[masked)[^\s&"\\]+""",
+        ),
+        # After "token: " there is usually an error, so a plain word stays.
+        (
+            _NAME_HINTS,
+            rf"""({_NAME}:(?:| \\*"| (?=[A-Za-z]*+[\d_+/=.-])(?=[\w+/=.-]{{8}})))"""
+            r"""(?!true|false|<nil>|\[masked)[^\s,"\\\]}]+""",
         ),
         (("PRIVATE KEY-",), r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).+?(?=-----END|\Z)"),
     )

@@ -6,7 +6,7 @@ from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.places import Source
 from kapi2otel.model.records import DURATION, START, Records, Request
 from kapi2otel.model.units import NEVER, in_ms, rfc3339
-from kapi2otel.stages.where import KEYS, Condition, holds
+from kapi2otel.stages.where import KEYS, Condition, holds, names_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +82,7 @@ class Select:
         conditions = [condition for condition in self.where if condition.key == "instance"]
 
         def is_wanted(source: Source) -> bool:
-            return holds(conditions, lambda key: [source.instance])
+            return holds(conditions, lambda key: names_of(source.instance))
 
         logs = [log for log in records.logs if is_wanted(log.source)]
         records.counts[LeftOut.NO_MATCH] += len(records.logs) - len(logs)

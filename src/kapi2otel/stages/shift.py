@@ -1,5 +1,6 @@
 """Moving records in time, for `replay`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kapi2otel.model.records import START, LogRecord, Records, Request, Trace
@@ -30,22 +31,23 @@ class Shift:
         request.start += offset
         request.end += offset
         if trace := request.trace:
-            request.trace = moved_trace(trace, offset)
+            request.trace = moved_trace(trace, lambda time: time + offset)
 
     def _moved(self, log: LogRecord) -> LogRecord:
         attributes = {**log.attributes, _ORIGINAL_TIME: rfc3339(log.time)}
         return log._replace(time=min(log.time + self.offset, self.not_after), attributes=attributes)
 
 
-def moved_trace(trace: Trace, offset: int) -> Trace:
+def moved_trace(trace: Trace, moved: Callable[[int], int]) -> Trace:
+    """`moved` gives the new place of each time."""
     spans = [
         span._replace(
-            start=span.start + offset,
-            end=span.end + offset,
+            start=moved(span.start),
+            end=moved(span.end),
             attributes={**span.attributes, _ORIGINAL_TIME: rfc3339(span.start)},
-            events=tuple(event._replace(time=event.time + offset) for event in span.events),
+            events=tuple(event._replace(time=moved(event.time)) for event in span.events),
         )
         for span in trace.spans
     ]
-    stretches = [(start + offset, end + offset, cause) for start, end, cause in trace.stretches]
+    stretches = [(moved(start), moved(end), cause) for start, end, cause in trace.stretches]
     return trace._replace(spans=spans, stretches=stretches)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import combinations
 
 from kapi2otel.model.records import Request
 from kapi2otel.model.signs import Sign
@@ -26,6 +27,14 @@ def _webhooks(request: Request) -> list[str]:
     return names or [""]
 
 
+@lru_cache(maxsize=256)
+def names_of(instance: str) -> list[str]:
+    """One that is named for its file goes by any part of the path too, as it does in the report."""
+    parts = instance.split("/")
+    names = ["/".join(parts[start:end]) for start, end in combinations(range(len(parts) + 1), 2)]
+    return [name for name in names if name] or [""]
+
+
 # A request matches if any of its values for the key does.
 KEYS: dict[str, Callable[[Request], list[str]]] = {
     "user": lambda request: [request.user],
@@ -37,7 +46,7 @@ KEYS: dict[str, Callable[[Request], list[str]]] = {
     "status": lambda request: [str(request.status or "")],
     "cause": lambda request: [request.cause if request.trace else ""],
     "webhook": _webhooks,
-    "instance": lambda request: [request.source.instance],
+    "instance": lambda request: names_of(request.source.instance),
 }
 _IN_ANY_CASE = ("verb", "cause", "status", "resource")
 _CONDITION = re.compile(r"\s*([\w.-]+)\s*(!=|==?)\s*(.*?)\s*", re.DOTALL)

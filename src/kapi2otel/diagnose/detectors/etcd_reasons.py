@@ -27,6 +27,11 @@ NEXT: dict[str | None, str] = {
     "full": "Compact and defragment etcd, disarm its NOSPACE alarm, and find what filled it.",
 }
 
+NEXT_IF_MEMBERS_ARE_SILENT = (
+    "Check whether etcd was frozen or starved of CPU, and the network to it. Add the log of any "
+    "member that is missing."
+)
+
 _NEARBY = SECOND
 # A cluster that starts elects its first leader within a few election timeouts.
 _FIRST_ELECTION = 15 * SECOND

@@ -84,7 +84,9 @@ def _episode(run: Spells, scene: Scene, members: etcd_reasons.Members) -> Episod
         reason=finding.reason,
         subject=finding.member,
         text=" ".join(filter(None, sentences)),
-        next=etcd_reasons.NEXT[finding.reason],
+        next=etcd_reasons.NEXT_IF_MEMBERS_ARE_SILENT
+        if members.count and not finding.reason
+        else etcd_reasons.NEXT[finding.reason],
     )
 
 

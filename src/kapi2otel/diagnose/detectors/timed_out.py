@@ -10,6 +10,7 @@ from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
 _GAP = 3 * SECOND
+_BURST_GAP = 15 * SECOND
 _SPARSE_GAP = 60 * SECOND  # the server's own limit for a request
 _LINES = (Sign.POST_TIMEOUT, Sign.ABORTED, Sign.HANDLER_TIMEOUT)
 
@@ -35,6 +36,8 @@ def _episode(run: Spells, told: Spells, at_limit: int, scene: Scene) -> Episode:
     left = scene.of(Sign.CLIENT_LEFT, Sign.ETCD_CANCELLED).during(run.start - SECOND, run.end)
     clients_left = 2 * left.count > told.count
     text = f"On {scene.named(run.instances)}, {counted(told.count, 'request')} ran out of time"
+    if 1 < (bursts := len(run.split(_BURST_GAP))) < told.count:
+        text += f" in {bursts:,} bursts"
     if at_limit:
         text += f", {at_limit:,} of them at the server's own limit"
     elif clients_left:

@@ -25,7 +25,10 @@ _POLICY = r"Failed calling webhook, failing (?P<outcome>open|closed) (?P<subject
 _CONVERSION = r"conversion webhook for (?P<subject>\S+, Kind=\w+)"
 _REASONS = {
     "timeout": ("deadline exceeded", "Client.Timeout", "did not complete within"),
-    "unreachable": ("dial tcp", "no endpoints", "not found", "no such host", "No agent available"),
+    "unreachable": (
+        *("dial tcp", "no endpoints available", "not found", "no such host"),
+        "No agent available",
+    ),
     "error": (),
 }
 _CLIENT = "retrying of unary invoker failed"

@@ -82,8 +82,6 @@ class Grammar:
             start=["start", *other_rules],
             transformer=builder,
         )
-        for rule in self._lark.rules:  # Lark's own kind of string is slow to look up
-            rule.origin.name = str(rule.origin.name)
         self.scanner = self.scanner_for("start")
 
     def parse(self, text: str) -> object:

@@ -39,7 +39,7 @@ class _Alike:
 
 def _pattern(text: str, subject: str) -> str:
     def masked(word: re.Match[str]) -> str:
-        is_serial = text[word.start() - 1] == "#"
+        is_serial = text.endswith("#", 0, word.start())
         is_telling = word[0].rstrip(":") == subject or _TELLING.fullmatch(word[0])
         return word[0] if is_telling and not is_serial else "*"
 

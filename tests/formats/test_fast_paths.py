@@ -39,6 +39,11 @@ STATUSES = st.sampled_from([101, 200, 201, 401, 404, 429, 500, 504])
 STAGES = st.sampled_from(["ResponseComplete"] * 3 + ["RequestReceived", "ResponseStarted", "Panic"])
 
 
+def some_requests(*own_fields):
+    request = st.tuples(PATHS, QUERIES, MILLISECONDS, STATUSES, *own_fields)
+    return st.lists(request, min_size=4, max_size=25)
+
+
 def seen(text, fast):
     """Return each request as the load counts it, the ones that have traces, and the counts."""
     view = View(FOR_A_DIAGNOSIS._replace(fast_requests=fast), as_they_are)
@@ -52,21 +57,7 @@ def seen(text, fast):
 
 
 @settings(max_examples=60)
-@given(
-    st.lists(
-        st.tuples(
-            PATHS,
-            QUERIES,
-            MILLISECONDS,
-            STATUSES,
-            STAGES,
-            st.sampled_from(["get", "list", "watch", "update"]),
-            st.booleans(),
-        ),
-        min_size=4,
-        max_size=25,
-    )
-)
+@given(some_requests(STAGES, st.sampled_from(["get", "list", "watch", "update"]), st.booleans()))
 def test_audit_events(events):
     text = "".join(
         logs.audit_event(
@@ -89,19 +80,7 @@ def test_audit_events(events):
 
 
 @settings(max_examples=60)
-@given(
-    st.lists(
-        st.tuples(
-            PATHS,
-            QUERIES,
-            MILLISECONDS,
-            STATUSES,
-            st.sampled_from(["GET", "LIST", "WATCH", "PUT", "DELETE", "CONNECT"]),
-        ),
-        min_size=4,
-        max_size=25,
-    )
-)
+@given(some_requests(st.sampled_from(["GET", "LIST", "WATCH", "PUT", "DELETE", "CONNECT"])))
 def test_access_lines(lines):
     text = "".join(
         logs.access_line(number, after(number), ms, status, verb, path + query).replace(

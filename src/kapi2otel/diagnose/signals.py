@@ -13,7 +13,7 @@ from kapi2otel.model.signs import Sign, Signal
 
 _LOOKED_AT = 4_000  # characters of a message
 # Of a line whose fields are not in its body.
-_FIELDS = dict.fromkeys(("err", "error", "name", "newStatus", "lock", "took", "prefix", "response"))
+_FIELDS = ("err", "error", "name", "newStatus", "lock", "took", "prefix", "response")
 _FIELDS_OF_ETCD = (*_FIELDS, "local-member-id", "alarm")
 _BEGINNINGS = tuple(row.text[1:] for row in signal_table.KUBERNETES if row.text[0] == "^")
 _FATAL = signal_table.Row("restart", Sign.CRASHED, "")
@@ -69,7 +69,7 @@ def mark_logs(logs: list[LogRecord]) -> None:
 
 def _marked(log: LogRecord) -> LogRecord | None:
     is_etcd, text = log.source.component == ETCD, log.body[:_LOOKED_AT]
-    if is_etcd or not (text.startswith('"') or _FIELDS.keys().isdisjoint(log.attributes)):
+    if is_etcd or not text.startswith('"'):
         for key in _FIELDS_OF_ETCD if is_etcd else _FIELDS:
             if key in log.attributes:
                 text += f' {key}="{log.attributes[key]}"'

@@ -26,15 +26,18 @@ class Pacer:
         self.last: int | None = None
         self._began = (0, 0)  # in the log, and in the present
 
+    def _due(self, then: int) -> int:
+        in_the_log, in_the_present = self._began
+        return in_the_present + int((then - in_the_log) / self._speed)
+
     def moved(self, then: int) -> int:
         """Return when a time of the log was played."""
-        return min(self._began[1] + int((then - self._began[0]) / self._speed), time.time_ns())
+        return min(self._due(then), time.time_ns())
 
     def paced(
         self, outputs: Iterable[Output[Records]], *, from_end_to_end: bool
     ) -> Iterator[Output[Encoded]]:
         """With `from_end_to_end`, time that has no record to send is played as well."""
-        began = None  # in the log, and in the present
         latest = 0
         due_now: list[Encoded] = []
         for ended, one in _in_order(outputs, from_end_to_end):
@@ -42,12 +45,13 @@ class Pacer:
                 yield Output(due_now, 0)
                 due_now = []
                 continue
-            began = began or (ended, time.time_ns())
-            due = began[1] + int((ended - began[0]) / self._speed)
+            if self.first is None:
+                self._began = (ended, time.time_ns())
+            due = self._due(ended)
             # A live pipe or a slow receiver can fall behind, and the dates must not.
             if ended > latest and due < time.time_ns() - _MOST_BEHIND:
-                began = (ended, due := time.time_ns())
-            latest, self._began = max(latest, ended), began
+                self._began = (ended, due := time.time_ns())
+            latest = max(latest, ended)
             while (wait := (due - time.time_ns()) / SECOND) > 0:
                 if self._stop.is_requested():
                     return

@@ -13,7 +13,7 @@ from kapi2otel.model.records import Request
 from kapi2otel.model.text import printable, valid_unicode
 from kapi2otel.model.units import MS, SECOND, in_ms, rfc3339
 from kapi2otel.report.analyses.episodes import qualifiers
-from kapi2otel.report.analyses.replicas import instance_rows
+from kapi2otel.report.analyses.replicas import InstanceRow, instance_rows
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.waterfall import lay_out
 from kapi2otel.stages.where import KEYS
@@ -34,12 +34,13 @@ def render_page(report: Report, *, command: str, ui_url: str | None) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    data = _data(report) | {"inputs": valid_unicode(command), "uiUrl": ui_url}
     scene = report.diagnosis.scene
+    replicas = instance_rows(scene, of_the_api=True)
+    data = _data(report, replicas) | {"inputs": valid_unicode(command), "uiUrl": ui_url}
     return environment.get_template("report.html").render(
         report=report,
         tables=report.tables(report.coverage.rows),
-        inputs=instance_rows(scene, of_the_api=True) + instance_rows(scene, of_the_api=False),
+        inputs=replicas + instance_rows(scene, of_the_api=False),
         # Inside a script element, only "<" can begin anything.
         data=orjson.dumps(data).decode().replace("<", "\\u003c"),
         command=command,
@@ -64,7 +65,7 @@ def _filter_of(episode: Episode) -> dict[str, str]:
     return filters
 
 
-def _data(report: Report) -> dict[str, Any]:
+def _data(report: Report, replicas: list[InstanceRow]) -> dict[str, Any]:
     scene = report.diagnosis.scene
     requests, size = [], 0
     for request in report.timeline.requests():
@@ -76,11 +77,11 @@ def _data(report: Report) -> dict[str, Any]:
     load = scene.load.by["status"].series
     series = load if load.cells else report.timeline.slow
     failing = [series.row(status) for status in load.totals() if status != OTHERS and status >= 429]
-    replicas = sorted(instance_rows(scene, of_the_api=True), key=lambda row: -row.slow_requests)
+    worst_first = sorted(replicas, key=lambda row: -row.slow_requests)
     return {
         "first": report.coverage.time.first,
         "last": report.coverage.time.last,
-        "lanes": sorted(valid_unicode(row.instance) for row in replicas[:_MOST_LANES]),
+        "lanes": sorted(valid_unicode(row.instance) for row in worst_first[:_MOST_LANES]),
         "episodes": [
             {
                 "id": each.id,

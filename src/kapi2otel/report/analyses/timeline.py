@@ -23,8 +23,10 @@ class Timeline:
     def add(self, records: Records) -> None:
         slow = records.slow_requests()
         self.slow.count([each.cause for each in slow], [each.start // SECOND for each in slow])
-        for request in records.requests if self._slowest else ():
-            if self._slowest and (request.is_slow or (request.error and request.is_logged_whole)):
+        if self._slowest is None:
+            return
+        for request in records.requests:
+            if request.is_slow or (request.error and request.is_logged_whole):
                 self.count += 1
                 self._slowest.consider(request)
                 # An id is as good as a random number, and the same in every run.

@@ -1,3 +1,5 @@
+import json
+
 from hypothesis import given
 from hypothesis import strategies as st
 from support import logs
@@ -19,8 +21,9 @@ LOG = (
 
 
 def shape(entries):
+    # The lines of a run keep the blanks at their ends until they are read.
     return [
-        (entry.format.name, line_of(entry.position) + index, line)
+        (entry.format.name, line_of(entry.position) + index, line.rstrip())
         for entry in entries
         for index, line in enumerate(entry.lines())
     ]
@@ -53,23 +56,55 @@ PREFIXES = [
 ]
 
 
+def with_envelopes(text, **layout):
+    entries = frame(text, layout=Layout(**layout))
+    return shape(entries), [(e.source, e.stamp) for e in entries for _ in e.lines()]
+
+
 @given(
     st.sampled_from(PREFIXES),
     st.dictionaries(st.integers(0, BUSY.count("\n")), st.sampled_from(PREFIXES), max_size=4),
 )
 def test_runs_in_an_envelope_do_not_change_the_entries(usual, others):
     text = "".join(others.get(n, usual) + line for n, line in enumerate(BUSY.splitlines(True)))
-
-    def framed(**layout):
-        entries = frame(text, layout=Layout(**layout))
-        return shape(entries), [(e.source, e.stamp) for e in entries for _ in e.lines()]
-
-    assert framed(is_plain=True) == framed()
+    assert with_envelopes(text, is_plain=True) == with_envelopes(text)
 
 
 def test_lines_in_an_envelope_do_come_in_runs():
     text = "".join(PREFIXES[0] + logs.audit_event(n, logs.START, 5) for n in range(20))
     assert max(entry.run_length for entry in frame(text, layout=Layout(is_plain=True))) > 15
+
+
+def in_docker(line, **fields):
+    record = {"log": line, "stream": "stderr", "time": "2024-03-04T10:00:00.5Z"} | fields
+    return json.dumps(record) + "\n"
+
+
+ODD_DOCKER_LINES = [
+    lambda line: in_docker(line, stream="stdout"),
+    lambda line: in_docker(line, stream=""),
+    lambda line: in_docker(line, attrs={"tag": "a"}),
+    lambda line: in_docker(line[:40]) + in_docker(line[40:]),
+    lambda line: in_docker(line.rstrip()),
+    lambda line: in_docker(line.replace("\n", "\r\n")),
+    lambda line: in_docker(line + line),
+    lambda line: line,
+]
+
+
+@given(
+    st.dictionaries(st.integers(0, BUSY.count("\n")), st.sampled_from(ODD_DOCKER_LINES), max_size=4)
+)
+def test_runs_in_dockers_json_do_not_change_the_entries(odd):
+    text = "".join(odd.get(n, in_docker)(line) for n, line in enumerate(BUSY.splitlines(True)))
+    in_runs = with_envelopes(text, is_docker=True, is_plain=True)
+    assert in_runs == with_envelopes(text, is_docker=True)
+
+
+def test_lines_in_dockers_json_do_come_in_runs():
+    text = "".join(in_docker(logs.audit_event(n, logs.START, 5)) for n in range(20))
+    entries = frame(text, layout=Layout(is_docker=True, is_plain=True))
+    assert max(entry.run_length for entry in entries) > 15
 
 
 def test_an_entry_is_held_until_it_cannot_go_on():

@@ -99,7 +99,7 @@ def _line_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
 def _add_lines(rows: list[Row], position: int, text: str, layout: Layout) -> int:
     """Add whole lines that begin at `position`, and return the position after them."""
     text, start = f"\n{text}", 0
-    for whole in whole_entries(text) if layout.is_plain else ():
+    for whole in whole_entries(text, is_docker=layout.is_docker) if layout.is_plain else ():
         if whole.start > start:
             position = _add_single_lines(rows, position, text[start + 1 : whole.start], layout)
         rows.append((position, whole.framed))

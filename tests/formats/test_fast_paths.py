@@ -14,6 +14,7 @@ from support.logs import after
 from kapi2otel import limits
 from kapi2otel.diagnose.load import hit_of
 from kapi2otel.model.entries import FOR_A_DIAGNOSIS, FastRequests
+from kapi2otel.pipeline import slices
 from kapi2otel.pipeline.options import Options, View, as_they_are
 from kapi2otel.pipeline.run import Run, text_as_input
 from kapi2otel.pipeline.summary import Summary
@@ -101,11 +102,13 @@ def audit_log(first, last):
     "damage",
     ["", "a stray line\n", '{"kind":"Event","apiVersion":"audit.k8s.io/v1",}\n', "\0\0\0\0"],
 )
-def test_a_file_read_in_slices(damage, tmp_path, monkeypatch):
+@pytest.mark.parametrize("run_bytes", [100, 3_000, 20_000])  # less than a line, to a whole slice
+def test_a_file_read_in_slices(damage, run_bytes, tmp_path, monkeypatch):
     log = write(tmp_path, audit_log(0, 400) + damage + audit_log(400, 900)[:-20], "audit.log")
     copy = write(tmp_path, audit_log(600, 1200), "later.log")
     whole = report(log, copy)
     monkeypatch.setattr(limits, "SLICE_BYTES", 20_000)
+    monkeypatch.setattr(slices, "CHUNK", run_bytes)
     sliced = report(log, copy)
     for row in (
         whole["slowest"] + sliced["slowest"]

@@ -85,7 +85,12 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
 def _read(entry: Entry, facts: Facts) -> None:
     if entry.run_length == 1:
         _read_one(entry, facts)
-        return
+    else:
+        read_run(entry, facts)
+
+
+def read_run(entry: Entry, facts: Facts) -> None:
+    """Read events, one on each line, and date each by its own text."""
     others: Sequence[int] = range(entry.run_length)
     if facts.wants.lets_requests_be_counted:
         others = audit_runs.count_plain_events(entry, facts, FAILED_OPEN_ANNOTATION)

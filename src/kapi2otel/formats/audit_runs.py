@@ -55,11 +55,11 @@ def count_plain_events(entry: Entry, facts: Facts, failed_open: str) -> Sequence
         events = _decode_lines(entry.text)
     except (msgspec.MsgspecError, RecursionError):
         return everything
+    if len(events) != entry.run_length:
+        return everything
     ends = [event.stage_timestamp for event in events]
-    if (
-        len(events) != entry.run_length
-        or not FIRST_YEAR < min(ends).year <= max(ends).year < LAST_YEAR
-    ):
+    first, last = min(ends), max(ends)
+    if not FIRST_YEAR < first.year <= last.year < LAST_YEAR:
         return everything
     lines = entry.lines() if failed_open in entry.text else []
     skipped_a_webhook = {index for index, line in enumerate(lines) if failed_open in line}
@@ -101,7 +101,7 @@ def count_plain_events(entry: Entry, facts: Facts, failed_open: str) -> Sequence
     facts.counts[LeftOut.FAST_AUDIT_EVENT] += len(hits)
     facts.counts[LeftOut.EARLY_AUDIT_EVENT] += counted - len(hits)
     facts.add_hits(entry.source, hits)
-    covered = ends if facts.wants.every_time else (min(ends), max(ends))
+    covered = ends if facts.wants.every_time else (first, last)
     facts.times += [round(end.timestamp() * 1e6) * 1000 for end in covered]
     return others
 

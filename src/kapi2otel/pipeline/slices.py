@@ -6,14 +6,17 @@ through this process as a stub. Any other is framed here, as every other file is
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
 from kapi2otel import limits
 from kapi2otel.formats import audit
 from kapi2otel.framing.events import Framed, Row
 from kapi2otel.framing.rows import Layout, read_rows
+from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.places import LINE, ByteRange
 from kapi2otel.model.units import MINUTE
+from kapi2otel.sources.compression import CHUNK
 from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.inputs import Input, read_range
@@ -65,10 +68,23 @@ def _line_start(file: BinaryIO, offset: int) -> int:
     return file.tell()
 
 
-def text_of(stored: ByteRange) -> str:
+def read_slice(stub: Entry, stored: ByteRange, facts: Facts) -> None:
+    """Read it in runs that fit the processor's cache, which is much quicker than all at once."""
+    position = stub.position
     with open(stored.path, "rb") as file:
-        file.seek(stored.start)
-        return file.read(stored.end - stored.start - 1).decode(errors="replace")
+        for lines in _lines_in(file, stored):
+            text = b"".join(lines)[:-1].decode(errors="replace")
+            run = replace(stub, text=text, position=position, run_length=len(lines))
+            audit.read_run(run, facts)
+            position += len(lines) * LINE
+
+
+def _lines_in(file: BinaryIO, stored: ByteRange) -> Iterator[list[bytes]]:
+    """Yield the lines of a range of whole lines, about a chunk at a time."""
+    file.seek(stored.start)
+    while (left := stored.end - file.tell()) > 0 and (data := file.read(min(left, CHUNK))):
+        rest = b"" if data.endswith(b"\n") else file.readline()
+        yield io.BytesIO(data + rest).readlines()
 
 
 def sliced_rows(found: Input, layout: Layout, scan: Scan, copies: Copies) -> Iterator[list[Row]]:

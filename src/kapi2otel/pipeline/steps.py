@@ -14,7 +14,7 @@ from kapi2otel.model.facts import LoggedRequest, Teller
 from kapi2otel.model.places import Origin, Stint
 from kapi2otel.model.records import Records
 from kapi2otel.pipeline.options import Plan, Product
-from kapi2otel.pipeline.slices import text_of
+from kapi2otel.pipeline.slices import read_slice
 from kapi2otel.pipeline.summary import Tally, tally_of
 from kapi2otel.rebuild.describe import describe, describe_fast
 from kapi2otel.rebuild.links import link
@@ -62,8 +62,9 @@ def _read_alike(entries: list[Entry], facts: Facts, records: Records) -> None:
     known, unparsed = len(facts.logs), facts.counts[Count.UNPARSED]
     for entry in audit.less_counted(entries, facts):
         if entry.stored:
-            entry.text = text_of(entry.stored)
-        entry.format.read(entry, facts)
+            read_slice(entry, entry.stored, facts)
+        else:
+            entry.format.read(entry, facts)
     times, facts.times = [entry.time for entry in entries] + facts.times, []
     if facts.wants.least_severity:
         times += [log.time for log in facts.logs[known:]]

@@ -82,7 +82,7 @@ class Load:
         for breakdown, column in zip(self.by.values(), columns, strict=True):
             breakdown.series.count(column, seconds)
             breakdown.totals["requests"] = breakdown.series.totals()
-            time = dict.fromkeys(column, 0)
+            time = dict.fromkeys(breakdown.totals["requests"], 0)
             for key, duration in zip(column, durations, strict=True):
                 time[key] += duration
             breakdown.totals["time"].update(time)

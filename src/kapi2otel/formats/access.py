@@ -77,10 +77,11 @@ def _read(entry: Entry, facts: Facts) -> None:
     wants = facts.wants
     needs_records = wants.logs and wants.least_severity <= INFO
     is_only_counted = wants.lets_requests_be_counted and not needs_records
+    version = entry.source.version
     hits: list[Hit] = []
-    timed = list(klog.timed_lines(entry))
+    timed = klog.timed_lines(entry)
     for index, (time, line) in enumerate(timed):
-        if is_only_counted and (hit := _plain_hit(line, time, wants, entry.source.version)):
+        if is_only_counted and (hit := _plain_hit(line, time, wants, version)):
             hits.append(hit)
         else:
             _read_one(entry.single(index, line, time), facts)

@@ -1,7 +1,6 @@
 """Ordinary klog lines, and the header that blocks and access lines have too."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache, partial
 
 from kapi2otel import limits
@@ -29,11 +28,10 @@ def into_minute(line: str) -> int:
     return int(line[12:14] + line[15:21]) * 1000
 
 
-def timed_lines(entry: Entry) -> Iterator[tuple[int, str]]:
-    """Yield the time and text of each entry that this one stands for. A run keeps to one minute."""
+def timed_lines(entry: Entry) -> list[tuple[int, str]]:
+    """Return the time and text of each entry that this one stands for, all of one minute."""
     minute = entry.time - into_minute(entry.text)
-    for line in entry.lines():
-        yield minute + int(line[12:14] + line[15:21]) * 1000, line
+    return [(minute + int(line[12:14] + line[15:21]) * 1000, line) for line in entry.lines()]
 
 
 def split_header(line: str) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from kapi2otel.model.places import ETCD, SERVES_THE_API, Source
 from kapi2otel.model.units import DAY, SECOND
 from kapi2otel.pipeline.audit_match import match_audit_logs
 from kapi2otel.pipeline.options import Options
-from kapi2otel.pipeline.samples import layout_of, sampled
+from kapi2otel.pipeline.samples import holds_any, layout_of, sampled
 from kapi2otel.sources.discovery import RotatedSet
 
 _ETCD_SIGN = re.compile(etcd.SIGN)
@@ -83,7 +83,7 @@ def _folder(rotated: RotatedSet) -> PurePath:
 
 def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -> Findings:
     marks = list(_YEAR_MARKS)
-    batches = sampled(rotated.inputs, rotated.source, lambda text: any(m in text for m in marks))
+    batches = sampled(rotated.inputs, rotated.source, lambda text: holds_any(text, marks))
     head = next(batches, [])
     live = clues.stamps_are_live(head)
     is_audit = 2 * sum(e.run_length for e in head if e.format is audit.AUDIT) > len(head)

@@ -42,6 +42,21 @@ def test_a_zap_lines_pairs_are_typed(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("level", "severity", "attributes"),
+    [
+        ("warn", 13, {}),
+        (" WARN ", 13, {}),
+        ("\uff57\uff41\uff52\uff4e", 0, {"level": "\uff57\uff41\uff52\uff4e"}),  # full-width
+        (40, 0, {"level": 40}),
+    ],
+)
+def test_a_level_becomes_the_severity_or_else_is_kept(level, severity, attributes, tmp_path):
+    line = json.dumps({"level": level, "ts": "2024-03-04T10:00:01Z", "msg": "slow"})
+    (record,) = read(write(tmp_path, line)).records
+    assert (record.severity, record.body, record.attributes) == (severity, "slow", attributes)
+
+
 def test_a_gke_entry_is_a_request_without_its_bodies(tmp_path):
     entries = json.loads((CASES / "gke-audit/downloaded-logs.json").read_text())
     entries[1]["protoPayload"] |= {"request": {"data": "hunter2"}, "status": {"code": 8}}

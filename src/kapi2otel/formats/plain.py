@@ -18,7 +18,7 @@ _SEVERITIES = {**klog.SEVERITIES, "D": DEBUG, "T": DEBUG, "N": INFO, "P": FATAL,
 
 
 def severity_of(level: str) -> int:
-    return 0 if level == "DEFAULT" else _SEVERITIES.get(level[:1].upper(), 0)
+    return 0 if level == "DEFAULT" else _SEVERITIES.get(level.lstrip()[:1].upper(), 0)
 
 
 def add_text(

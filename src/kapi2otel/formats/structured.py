@@ -36,6 +36,8 @@ def line_of_fields(text: str, fields: dict[str, Value]) -> Line:
     # klog's JSON has no level: only errors lack a verbosity.
     unstated = INFO if "v" in fields or text[0] != "{" else ERROR
     severity = plain.severity_of(str(level)) if level else unstated
+    if level and not severity:
+        fields["level"] = level  # not understood, so it is kept as it is
     body = str(fields.pop("msg", text)).rstrip("\n")
     fields.pop("ts" if "ts" in fields else "time", None)
     caller = klog.code_place(str(fields.pop("caller", "")))

@@ -50,6 +50,10 @@ KEYS = 2_000
 # Text in hand from all open inputs together. Each has several times its share in entries.
 TEXT_IN_HAND = 4 * MIB
 
+# What a worker is given at once when most lines are only counted. A run of them is one entry.
+GATHERED_TEXT = 2 * MIB
+GATHERED_ENTRIES = 200
+
 # Timeout lines that wait for the request that they name, which ends within moments.
 PENDING_TIMEOUTS = 5_000
 

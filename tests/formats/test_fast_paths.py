@@ -119,6 +119,21 @@ def test_a_file_read_in_slices(damage, run_bytes, tmp_path, monkeypatch):
     assert whole["load"]["requests"] == 1200
 
 
+def test_gathered_turns_give_the_same_as_single_ones(tmp_path, monkeypatch):
+    for replica, first in (("a", 0), ("b", 1)):
+        lines = [
+            logs.access_line(n, after(n), 900 if n % 50 < 2 else 5, 200, "GET", "/api/v1/pods")
+            for n in range(first, 1200, 2)
+        ]
+        write(tmp_path, "".join(lines), f"{replica}/kube-apiserver.log")
+    monkeypatch.setattr(limits, "TEXT_IN_HAND", 40_000)
+    monkeypatch.setattr(limits, "GATHERED_TEXT", 30_000)
+    together = report(tmp_path)
+    monkeypatch.setattr(limits, "GATHERED_TEXT", 1)
+    assert together == report(tmp_path)
+    assert together["load"]["requests"] == 1200
+
+
 def test_slices_give_the_same_for_any_number_of_jobs(tmp_path):
     log = write(tmp_path, audit_log(0, 25_000), "audit.log")
     assert log.stat().st_size > limits.SLICE_BYTES

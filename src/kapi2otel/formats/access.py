@@ -9,7 +9,7 @@ from kapi2otel.formats import gotext, klog
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Entry, Facts, Format, Wants
 from kapi2otel.model.facts import LoggedRequest, Teller
-from kapi2otel.model.records import INFO, Hit
+from kapi2otel.model.records import Hit
 from kapi2otel.model.routes import Route, api_verb, client_of, list_cost
 from kapi2otel.model.signs import is_notable
 from kapi2otel.model.text import Value
@@ -75,8 +75,7 @@ def _unstructured_pairs(body: str) -> Mapping[str, Value]:
 
 def _read(entry: Entry, facts: Facts) -> None:
     wants = facts.wants
-    needs_records = wants.logs and wants.least_severity <= INFO
-    is_only_counted = wants.lets_requests_be_counted and not needs_records
+    is_only_counted = wants.lets_most_lines_be_counted
     version = entry.source.version
     hits: list[Hit] = []
     timed = klog.timed_lines(entry)

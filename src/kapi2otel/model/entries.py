@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
 from kapi2otel.model.places import LINE, ByteRange, File, Origin, Source, column_of, line_of
-from kapi2otel.model.records import WARN, Hit, LogRecord
+from kapi2otel.model.records import INFO, WARN, Hit, LogRecord
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import SLOW
 
@@ -133,6 +133,11 @@ class Wants(NamedTuple):
     @property
     def lets_requests_be_counted(self) -> bool:
         return self.traces and self.fast_requests in (FastRequests.DROPPED, FastRequests.COUNTED)
+
+    @property
+    def lets_most_lines_be_counted(self) -> bool:
+        needs_every_record = self.logs and self.least_severity <= INFO
+        return self.lets_requests_be_counted and not needs_every_record
 
 
 @dataclass(slots=True)

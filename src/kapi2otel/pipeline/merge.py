@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -22,6 +22,25 @@ class Turn(NamedTuple):
     entries: list[Entry]  # none when every input is live and quiet
     horizon: int  # no stream has anything earlier to give
     is_alone: bool = True  # no other stream has anything to give at all
+
+
+def gathered(turns: Iterable[Turn]) -> Iterator[Turn]:
+    """Put small turns together, since each has a tally to make and add up. Not for live inputs."""
+    entries: list[Entry] = []
+    size, is_alone = 0, True
+    for turn in turns:
+        entries += turn.entries
+        size += sum(map(_size, turn.entries))
+        is_alone &= turn.is_alone
+        if size >= limits.GATHERED_TEXT or len(entries) >= limits.GATHERED_ENTRIES:
+            yield Turn(entries, turn.horizon, is_alone)
+            entries, size, is_alone = [], 0, True
+    if entries:
+        yield Turn(entries, turn.horizon, is_alone)
+
+
+def _size(entry: Entry) -> int:
+    return entry.stored.end - entry.stored.start if entry.stored else len(entry.text)
 
 
 class Merger:

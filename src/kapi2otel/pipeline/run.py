@@ -17,7 +17,7 @@ from kapi2otel.model.places import ByteRange, Source
 from kapi2otel.model.records import Records
 from kapi2otel.model.units import NEVER, SECOND, utc
 from kapi2otel.model.words import nanoseconds
-from kapi2otel.pipeline.merge import Merger, Turn
+from kapi2otel.pipeline.merge import Merger, Turn, gathered
 from kapi2otel.pipeline.options import Options, Plan, Product, View
 from kapi2otel.pipeline.ordering import Merged, Ordering, Sorted
 from kapi2otel.pipeline.samples import has_access_lines, has_audit_events, heads_of
@@ -125,14 +125,16 @@ class Run(Generic[Product]):
         others = [file for rotated, found in pairs if not found.is_audit for file in rotated.inputs]
         is_told_twice = counts_all and must_sort and any(map(has_access_lines, others))
         self._plan = Plan(options, view, is_told_twice)
+        self._gathers = self._plan.wants.lets_most_lines_be_counted and not is_streamed
         self._ordering: Ordering = Sorted() if must_sort else Merged()
 
     def outputs(self) -> Iterator[Output[Product]]:
         with Workers(self._jobs(), self._plan) as workers:
             if self._plan.wants.lets_requests_be_counted and not self._bookmarks:
                 self._context.scan = partial(_scan, workers)
-            turns = ((turn, turn.entries) for turn in self._merger.turns())
-            read = workers.map(read_entries, turns, lambda turn: not turn.entries)
+            turns = gathered(self._merger.turns()) if self._gathers else self._merger.turns()
+            tasks = ((turn, turn.entries) for turn in turns)
+            read = workers.map(read_entries, tasks, lambda turn: not turn.entries)
             joined = self._join(read)
             for output, built in workers.map(build_requests, joined, lambda out: out.is_quiet):
                 self._summary.add(built.tally)

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import logs
-from support.common import report, run, write
+from support.common import invoke, report, run, write
 from support.logs import after
 
 from kapi2otel import limits
 from kapi2otel.diagnose.load import hit_of
 from kapi2otel.model.entries import FOR_A_DIAGNOSIS, FastRequests
-from kapi2otel.pipeline import slices
+from kapi2otel.pipeline import slices, steps
 from kapi2otel.pipeline.options import Options, View, as_they_are
 from kapi2otel.pipeline.run import Run, text_as_input
 from kapi2otel.pipeline.summary import Summary
@@ -117,6 +117,20 @@ def test_a_file_read_in_slices(damage, run_bytes, tmp_path, monkeypatch):
         assert row["audit_id"] in lines[row.pop("line") - 1]
     assert sliced == whole
     assert whole["load"]["requests"] == 1200
+
+
+def test_a_file_that_is_cut_after_its_slices_were_found(tmp_path, monkeypatch):
+    log = write(tmp_path, audit_log(0, 900), "audit.log")
+    monkeypatch.setattr(limits, "SLICE_BYTES", log.stat().st_size // 2)
+
+    def cut_and_read(*arguments):
+        log.write_text(audit_log(0, 100))
+        slices.read_slice(*arguments)
+
+    monkeypatch.setattr(steps, "read_slice", cut_and_read)
+    result = invoke("report", log, "--json", "--jobs", 1, code=3)
+    assert "audit.log: it is cut short" in result.stderr
+    assert json.loads(result.stdout)["load"]["requests"] >= 100
 
 
 def test_gathered_turns_give_the_same_as_single_ones(tmp_path, monkeypatch):

@@ -105,12 +105,12 @@ def records_of(*inputs, wants=None, **options):
     return whole
 
 
-def invoke(*arguments):
+def invoke(*arguments, code=0):
     """Run a command in this process, which is far quicker, and return what it printed."""
     result = CliRunner().invoke(
         cli.kapi2otel, list(map(str, arguments)), standalone_mode=False, catch_exceptions=False
     )
-    assert result.return_value == 0, result.stderr
+    assert result.return_value == code, result.stderr
     return result
 
 

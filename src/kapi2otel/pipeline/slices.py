@@ -16,7 +16,7 @@ from kapi2otel.framing.rows import Layout, read_rows
 from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.places import LINE, ByteRange
 from kapi2otel.model.units import MINUTE
-from kapi2otel.sources.compression import CHUNK
+from kapi2otel.sources.compression import CHUNK, Damaged
 from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.inputs import Input, read_range
@@ -70,21 +70,18 @@ def _line_start(file: BinaryIO, offset: int) -> int:
 
 def read_slice(stub: Entry, stored: ByteRange, facts: Facts) -> None:
     """Read it in runs that fit the processor's cache, which is much quicker than all at once."""
-    position = stub.position
-    with open(stored.path, "rb") as file:
-        for lines in _lines_in(file, stored):
-            text = b"".join(lines)[:-1].decode(errors="replace")
-            run = replace(stub, text=text, position=position, run_length=len(lines))
-            audit.read_run(run, facts)
-            position += len(lines) * LINE
-
-
-def _lines_in(file: BinaryIO, stored: ByteRange) -> Iterator[list[bytes]]:
-    """Yield the lines of a range of whole lines, about a chunk at a time."""
-    file.seek(stored.start)
-    while (left := stored.end - file.tell()) > 0 and (data := file.read(min(left, CHUNK))):
-        rest = b"" if data.endswith(b"\n") else file.readline()
-        yield io.BytesIO(data + rest).readlines()
+    position, rest = stub.position, b""
+    try:
+        with open(stored.path, "rb") as file:
+            for chunk in read_range(file, stored.start, stored.end, CHUNK):
+                lines, newline, rest = (rest + chunk).rpartition(b"\n")
+                if newline:
+                    text, count = lines.decode(errors="replace"), lines.count(b"\n") + 1
+                    run = replace(stub, text=text, position=position, run_length=count)
+                    audit.read_run(run, facts)
+                    position += count * LINE
+    except Damaged as error:  # since it was scanned
+        facts.notices.append(error.notice(stub.file.name))
 
 
 def sliced_rows(found: Input, layout: Layout, scan: Scan, copies: Copies) -> Iterator[list[Row]]:

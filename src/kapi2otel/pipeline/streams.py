@@ -167,8 +167,7 @@ class Stream:
         except Damaged as error:
             damage.append(error)
         if damage:
-            text = f"{found.name}: {damage[0]}. What came before that was read."
-            self._context.notify(Notice(Trouble.PARTIAL, text))
+            self._context.notify(damage[0].notice(found.name))
         if progress:
             progress.has_ended = True
             if layout.newest_first:  # more at its end would be older, and so before every position

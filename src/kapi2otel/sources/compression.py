@@ -12,6 +12,7 @@ from itertools import chain
 from typing import Protocol
 
 from kapi2otel import limits
+from kapi2otel.model.counts import Notice, Trouble
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -24,6 +25,9 @@ _MAGIC_LENGTH = 6
 
 class Damaged(Exception):
     """The rest of a file cannot be read. The message says why."""
+
+    def notice(self, file: str) -> Notice:
+        return Notice(Trouble.PARTIAL, f"{file}: {self}. What came before that was read.")
 
 
 class _Decompressor(Protocol):

@@ -5,8 +5,7 @@ import re
 from kapi2otel.model.records import LogRecord
 from kapi2otel.rebuild import ids
 
-_KEYS = ("audit-ID", "auditID", "audit-id")
-_KEY_SET = frozenset(_KEYS)
+_KEYS = dict.fromkeys(("audit-ID", "auditID", "audit-id"))
 _IN_TEXT = re.compile(r'audit(?:-?ID=|-id=|:)"([^"\\]{1,64})')
 
 
@@ -20,6 +19,6 @@ def named_audit_id(log: LogRecord) -> str | None:
 
 def link(logs: list[LogRecord], salt: str) -> None:
     for index, log in enumerate(logs):
-        if "audit" in log.body or not _KEY_SET.isdisjoint(log.attributes):
+        if "audit" in log.body or not _KEYS.keys().isdisjoint(log.attributes):
             if audit_id := named_audit_id(log):
                 logs[index] = log._replace(trace_id=ids.linked_trace_id(audit_id, salt))

@@ -21,9 +21,8 @@ LOG = (
 
 
 def shape(entries):
-    # The lines of a run keep the blanks at their ends until they are read.
     return [
-        (entry.format.name, line_of(entry.position) + index, line.rstrip())
+        (entry.format.name, line_of(entry.position) + index, line)
         for entry in entries
         for index, line in enumerate(entry.lines())
     ]
@@ -97,8 +96,10 @@ ODD_DOCKER_LINES = [
 )
 def test_runs_in_dockers_json_do_not_change_the_entries(odd):
     text = "".join(odd.get(n, in_docker)(line) for n, line in enumerate(BUSY.splitlines(True)))
-    in_runs = with_envelopes(text, is_docker=True, is_plain=True)
-    assert in_runs == with_envelopes(text, is_docker=True)
+    lines, envelopes = with_envelopes(text, is_docker=True, is_plain=True)
+    # A line of a run keeps its carriage return until it is read.
+    lines = [(name, number, line.removesuffix("\r")) for name, number, line in lines]
+    assert (lines, envelopes) == with_envelopes(text, is_docker=True)
 
 
 def test_lines_in_dockers_json_do_come_in_runs():

@@ -23,6 +23,7 @@ from kapi2otel.model.records import Records
 from kapi2otel.pipeline.options import Options, View, as_they_are
 from kapi2otel.pipeline.run import Run, find_inputs
 from kapi2otel.pipeline.summary import Summary
+from support.forked import run_forked
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -126,14 +127,19 @@ def write(folder, content, name="apiserver.log"):
 
 
 def run(*arguments, code=0, env=None, input=None, **options):
-    result = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        input=input.encode() if isinstance(input, str) else input or b"",
-        capture_output=True,
-        env=os.environ | {key: str(value) for key, value in (env or {}).items()},
-        timeout=120,
-        **options,
-    )
+    """Run a command in a process of its own. Only `env` or other options need a new interpreter."""
+    arguments = list(map(str, arguments))
+    input = input.encode() if isinstance(input, str) else input or b""
+    whole_env = os.environ | {key: str(value) for key, value in (env or {}).items()}
+    if options.keys() <= {"cwd"} and all(
+        key.startswith(("OTEL", "KAPI2OTEL")) for key in env or ()
+    ):
+        result = run_forked(arguments, input, whole_env, **options)
+    else:
+        command = [*COMMAND, *arguments]
+        result = subprocess.run(
+            command, input=input, capture_output=True, env=whole_env, timeout=120, **options
+        )
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == code, result.stderr

@@ -1,0 +1,54 @@
+"""Running the command in a process that is forked from one that has imported it already.
+
+It has its own streams, environment and exit code, as a new process would, but starts in a
+hundredth of the time.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    [
+        *("kapi2otel.cli", "kapi2otel.pipeline.run", "kapi2otel.pipeline.deliver"),
+        *("kapi2otel.delivery.http", "kapi2otel.report.terminal", "kapi2otel.report.page"),
+    ]
+)
+
+
+def run_forked(arguments, input, env, cwd=None):
+    with tempfile.TemporaryDirectory() as folder:
+        reading, writing = _FORKS.Pipe(duplex=False)
+        outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
+        settings = arguments, env, cwd or os.getcwd()
+        process = _FORKS.Process(target=_main, args=(reading, outputs, *settings))
+        process.start()
+        reading.close()
+        try:
+            with writing, open(writing.fileno(), "wb", closefd=False) as pipe:
+                pipe.write(input)
+        except BrokenPipeError:  # it had no use for its input
+            pass
+        process.join(120)
+        process.kill()
+        return subprocess.CompletedProcess(
+            arguments, process.exitcode, *(path.read_bytes() for path in outputs)
+        )
+
+
+def _main(stdin, outputs, arguments, env, cwd):
+    from kapi2otel.cli import main
+
+    os.dup2(stdin.fileno(), 0)
+    for number, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+    os.environ.clear()
+    os.environ.update(env)
+    os.chdir(cwd)
+    tempfile.tempdir = None
+    sys.argv = ["kapi2otel", *arguments]
+    main()

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import IO
 
 from kapi2otel.errors import Error
@@ -41,15 +41,9 @@ class ScratchFile:
 
 
 def scratch_database(*statements: str) -> sqlite3.Connection:
-    """Use it inside `using_scratch`."""
+    """Open a database that SQLite itself deletes. Use it inside `using_scratch`."""
     with using_scratch():
-        descriptor, path = tempfile.mkstemp(prefix="kapi2otel-")
-        os.close(descriptor)
-        try:
-            database = sqlite3.connect(path, check_same_thread=False)
-            for statement in ("PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", *statements):
-                database.execute(statement)
-        finally:
-            with suppress(OSError):
-                os.unlink(path)
+        database = sqlite3.connect("", check_same_thread=False)
+        for statement in ("PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF", *statements):
+            database.execute(statement)
         return database

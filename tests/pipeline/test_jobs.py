@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import logs
 from support.common import COMMAND, capture, convert, run, running, wait_until, write
+from support.receivers import Answer
 
 from kapi2otel.pipeline.workers import usable_cores
 
@@ -78,3 +80,25 @@ def test_a_containers_limit_lowers_the_cores(tmp_path):
     assert usable_cores(tmp_path) == unlimited
     write(tmp_path, "50000 100000", "cpu.max")
     assert usable_cores(tmp_path) == 1
+
+
+@pytest.mark.parametrize("kind", ["unauthenticated", "no such signal", "unavailable"])
+def test_a_fatal_answer_ends_the_workers_and_the_command(kind, http, tmp_path):
+    log = write(tmp_path, "".join(logs.busy_log(500)) * 20)
+    http.answer = lambda call: Answer(kind)
+    command = [*COMMAND, "send", log, "--jobs", 2, "--retry-for", "200ms", *http.flags]
+    with running(command, stderr=subprocess.DEVNULL) as process:
+        assert process.wait(60) == 1
+
+
+def test_a_temporary_file_that_cannot_grow_ends_the_command(tmp_path):
+    events = [logs.audit_event(n, logs.after(n), 600) for n in range(20_000)]
+    log = write(tmp_path, "".join(events), "audit.log")
+
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    (scratch := tmp_path / "scratch").mkdir()
+    result = run("requests", log, "--jobs", 2, code=1, env={"TMPDIR": scratch}, preexec_fn=no_room)
+    assert f"cannot write a temporary file in {scratch}" in result.stderr
+    assert list(scratch.iterdir()) == []

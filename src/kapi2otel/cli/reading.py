@@ -8,7 +8,7 @@ import re
 import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -142,6 +142,7 @@ class Reading:
         self.has_sent = self.has_explained_no_blocks = self.lists_fast_requests = False
         self.was_interrupted = False
         self.closing_lines: list[str] = []
+        self.cleanup = ExitStack()  # ends workers and removes files, however the command ends
         self._progress = ProgressLine(self.summary, quiet=self.quiet)
 
     def settings(self) -> dict[str, str]:
@@ -220,7 +221,7 @@ class Reading:
         return self.watched(Run(inputs, self.options, view, self.summary))
 
     def watched(self, run: "Run[Product]") -> Iterator["Output[Product]"]:
-        for output in run.outputs():
+        for output in self.cleanup.enter_context(closing(run.outputs())):
             self._progress.update(run.fraction_read())
             yield output
         self._progress.clear()
@@ -307,7 +308,8 @@ def reading_command(command: Command) -> Command:
         reading = Reading(given)
         reading.protect([])
         try:
-            command(reading, **given)
+            with reading.cleanup:
+                command(reading, **given)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             silence(sys.stdout)

@@ -5,7 +5,8 @@ streams -> merge by time -> read_entries -> order and join -> build_requests -> 
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, NamedTuple
@@ -128,7 +129,8 @@ class Run(Generic[Product]):
         self._gathers = self._plan.wants.lets_most_lines_be_counted and not is_streamed
         self._ordering: Ordering = Sorted() if must_sort else Merged()
 
-    def outputs(self) -> Iterator[Output[Product]]:
+    def outputs(self) -> Generator[Output[Product], None, None]:
+        """Yield what each batch gives. Close this if it is not read to its end: it has workers."""
         with Workers(self._jobs(), self._plan) as workers:
             if self._plan.wants.lets_requests_be_counted and not self._bookmarks:
                 self._context.scan = partial(_scan, workers)
@@ -140,6 +142,11 @@ class Run(Generic[Product]):
                 self._summary.add(built.tally)
                 output.products.append(built.product)
                 yield output
+
+    def read_all(self) -> None:
+        with closing(self.outputs()) as outputs:
+            for _ in outputs:
+                pass
 
     def marks(self) -> list[Mark]:
         """Return the state that holds once every output so far has been acknowledged."""
@@ -238,8 +245,7 @@ def _scan(workers: Workers[Plan[Product]], ranges: Iterable[ByteRange]) -> Itera
 def period_of(inputs: Inputs, options: Options) -> tuple[int, int] | None:
     """Read the inputs once, to learn when they begin and end."""
     summary = Summary(show=lambda text: None)
-    for _ in Run(inputs, options, View(Wants(logs=False), _nothing), summary).outputs():
-        pass
+    Run(inputs, options, View(Wants(logs=False), _nothing), summary).read_all()
     return (summary.first, summary.last) if summary.first and summary.last else None
 
 

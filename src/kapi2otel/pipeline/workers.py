@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from kapi2otel import limits
 from kapi2otel.errors import Error
@@ -102,7 +102,7 @@ class Workers(Generic[Shared]):
         if not self._processes or not task:
             return lambda: step(self._shared, task)
         reply = self._threads.submit(self._exchange, pickle.dumps((step, task)))
-        return lambda: pickle.loads(reply.result())
+        return lambda: _unpacked(reply.result())
 
     def _exchange(self, request: bytes) -> bytes:
         connection = self._idle.get()
@@ -128,9 +128,19 @@ def _signals_ignored() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _unpacked(reply: bytes) -> Any:
+    result = pickle.loads(reply)
+    if isinstance(result, Error):
+        raise result
+    return result
+
+
 def _serve(connection: Connection, shared: object) -> None:
     collect_less_often()
     with suppress(EOFError, OSError):  # the parent is gone
         while True:
             step, task = connection.recv()
-            connection.send(step(shared, task))
+            try:
+                connection.send(step(shared, task))
+            except Error as error:
+                connection.send(error)

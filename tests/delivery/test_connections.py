@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import requests
 import trustme
 from support.common import (
     EXAMPLE,
@@ -19,6 +20,7 @@ from support.common import (
 from support.receivers import Answer, GrpcReceiver, HttpReceiver
 
 from kapi2otel.delivery.endpoints import resolve
+from kapi2otel.delivery.http import HttpExporter
 
 OTLP = "OTEL_EXPORTER_OTLP_"
 
@@ -193,3 +195,19 @@ def test_a_password_in_the_address_is_not_printed_as_base64(http):
     ).stderr
     assert http.calls[0].headers["authorization"] == "Basic YTpodW50ZXIy"
     assert "bad Basic ***" in stderr
+
+
+def test_the_certificate_variable_beats_that_of_requests(tmp_path, monkeypatch):
+    """Loopback addresses ignore the environment, so the connection is replaced."""
+    ours, theirs, chosen = tmp_path / "ours.pem", tmp_path / "theirs.pem", []
+    for name, path in ((f"{OTLP}CERTIFICATE", ours), ("REQUESTS_CA_BUNDLE", theirs)):
+        path.touch()
+        monkeypatch.setenv(name, str(path))
+
+    def send(adapter, request, verify, **options):
+        chosen.append(verify)
+        raise requests.Timeout
+
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", send)
+    HttpExporter(resolve("traces", base_url="https://otlp.example.test")).attempt(b"")
+    assert chosen == [str(ours)]

@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 
 import requests
@@ -56,7 +57,9 @@ class HttpExporter(OTLPSpanExporter):
         session: requests.Session = transport._session
         certificate, key = endpoint.certificate_file, endpoint.key_file
         session.cert = (certificate, key) if certificate and key else certificate
-        session.verify = endpoint.ca_file or True
+        if endpoint.ca_file:
+            # requests prefers REQUESTS_CA_BUNDLE to a session's own file, but not to a request's.
+            session.request = partial(session.request, verify=endpoint.ca_file)  # type: ignore[method-assign]
         session.trust_env = not endpoint.is_loopback  # no proxy can reach our loopback
         session.auth = session.auth or (lambda request: request)  # keeps ~/.netrc out
         session.stream = True  # so that an endless reply can be cut off

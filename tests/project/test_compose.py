@@ -185,3 +185,10 @@ def test_the_dockerfiles_steps_work_from_the_files_that_it_copies(tmp_path):
         [*json.loads(last["ENTRYPOINT"]), "show", EXAMPLE], text=True
     )
     assert int(last["USER"].partition(":")[0]) > 0
+
+
+def test_the_collector_holds_nothing_that_it_has_acknowledged():
+    collector = yaml.safe_load((COMPOSE / "grafana" / "collector.yaml").read_text())
+    assert "processors" not in collector
+    for exporter in collector["exporters"].values():
+        assert exporter["sending_queue"] == {"enabled": False}

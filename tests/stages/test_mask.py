@@ -29,6 +29,23 @@ EXEC = f"/api/v1/namespaces/a/pods/b/exec?command=login&command=--pw%3D{SECRET}&
         f"login failed, password: {SECRET}",
         f"config {{User:bob Password:{SECRET}}} map[token:{SECRET}]",
         f'api_key: "{SECRET}"',
+        f'core.EnvVar{{Name:"DB_PASSWORD", Value:"a b {SECRET}", ValueFrom:(*core.Source)(nil)}}',
+        f'"Rejected" err="EnvVar{{Name:\\"API_TOKEN\\", Value:\\"a\\\\\\"{SECRET}\\"}}"',
+        f"EnvVar{{Name:STRIPE_KEY,Value:a {SECRET},ValueFrom:nil,}}",
+        f'{{"name":"JWT_SECRET","value":"{SECRET}"}}',
+        f"- name: PGPASSWORD\n  value: {SECRET}",
+        *(f"{name}={SECRET}" for name in ("AWS_SECRET_ACCESS_KEY", "SECRET_KEY", "DB_PASSWD")),
+        f"{{'password': 'a {SECRET}'}}",
+        f"password: P@{SECRET}",
+        f"config:\n  password: correct {SECRET}",
+        f"running mysql --password {SECRET} -h db",
+        f'args: ["--client-secret","{SECRET}"]',
+        f'http.Header{{"Authorization":[]string{{"Basic {SECRET}"}}}}',
+        f"map[Authorization:[Basic {SECRET}]]",
+        f'login password="correct horse {SECRET}" failed',
+        f'login password="cut short {SECRET}',
+        f"Server=db;Pwd={SECRET};Database=x",
+        f'"Loaded" secret="{SECRET}"',
     ],
 )
 def test_a_credential_in_a_line_is_masked_and_marked(text, tmp_path):
@@ -45,6 +62,15 @@ def test_a_credential_in_a_json_lines_pairs(pairs, tmp_path):
     line = json.dumps({"ts": 1709546400000.1, "caller": "a.go:1", **pairs, "v": 8})
     (record,) = read(write(tmp_path, line)).records
     assert SECRET not in repr(record) and record.attributes["kapi2otel.masked"]
+
+
+def test_a_variable_in_a_refused_template_is_in_no_output(tmp_path):
+    message = f'spec.template: Invalid value: core.EnvVar{{Name:"DB_PASSWORD", Value:"{SECRET}"}}'
+    event = logs.audit_event(1, logs.START, 601, responseStatus={"code": 422, "message": message})
+    log = write(tmp_path, event, "audit.log")
+    for command in (["requests", "--csv"], ["report", "--json"], ["report", "--html", "-"]):
+        output = invoke(*command, log).output
+        assert SECRET not in output and "DB_PASSWORD" in output
 
 
 def test_no_output_has_a_credential_of_a_request(tmp_path):
@@ -72,6 +98,13 @@ def test_no_output_has_a_credential_of_a_request(tmp_path):
         'Response Body: {"kind":"Status","apiVersion":"v1","status":"Failure"}',
         '"Unable to authenticate the request" err="invalid bearer token"',
         '"Syncing" secret="a/b" key="a/b"',
+        "error in authorization: dial tcp 192.0.2.1:443: connect: connection refused",
+        "denied system:serviceaccount:vault-token:agent",
+        "failed to get token: x509: certificate has expired",
+        "failed to read password: permission denied",
+        "the --token flag is required",
+        'core.EnvVar{Name:"LOG_LEVEL", Value:"debug"} Secret:(*core.SecretVolumeSource)(nil)',
+        'secret "registry" not found',
         "GET /api/v1/pods?labelSelector=a%3Db&limit=500: (1ms) 200 [a 192.0.2.1:1]",
     ],
 )

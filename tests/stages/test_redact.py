@@ -75,3 +75,10 @@ def test_the_key_keeps_pseudonyms_between_runs(tmp_path, monkeypatch):
     assert output() != output()
     monkeypatch.setenv("KAPI2OTEL_REDACT_KEY", "k")
     assert output() == output() and "acme" not in output()
+
+
+def test_a_long_number_in_json_is_replaced(tmp_path):
+    line = {"ts": 1709546400000.1, "caller": "a.go:1", "msg": "x", "account": 123456789012, "n": 7}
+    flags = ["-o", tmp_path / "spans", "--logs-output", "-"]
+    output = invoke("convert", write(tmp_path, json.dumps(line)), "--redact", *flags).stdout
+    assert "123456789012" not in output and '"intValue":"7"' in output

@@ -2,8 +2,6 @@
 
 import re
 
-from ahocorasick_rs import AhoCorasick
-
 from kapi2otel.diagnose import signal_table
 from kapi2otel.formats import gotext
 from kapi2otel.model.places import ETCD
@@ -22,22 +20,16 @@ _TOO_MANY, _UNAVAILABLE = 429, 503
 
 
 class _Table:
-    """Rows of the signal table, whose texts are all sought in one pass."""
+    """Rows of the signal table."""
 
     def __init__(self, rows: list[signal_table.Row]) -> None:
         self._rows = rows
         self._patterns = [re.compile(row.pattern, re.DOTALL) for row in rows]
-        self._texts = AhoCorasick([row.text.removeprefix("^") for row in rows])
 
     def match(self, text: str) -> tuple[signal_table.Row, Signal] | None:
-        sightings = self._texts.find_matches_as_indexes(text, overlapping=True)
-        if not sightings:
-            return None
-        rows = self._rows
-        held = {index for index, start, _ in sightings if start == 0 or rows[index].text[0] != "^"}
-        for index in sorted(held):
-            row = rows[index]
-            if not row.any_of or any(map(text.__contains__, row.any_of)):
+        for index, row in enumerate(self._rows):
+            is_held = text.startswith(row.text[1:]) if row.text[:1] == "^" else row.text in text
+            if is_held and (not row.any_of or any(map(text.__contains__, row.any_of))):
                 if found := self._patterns[index].search(text):
                     return row, _signal(row, found.groupdict(""))
         return None

@@ -3,11 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
-
-from ahocorasick_rs import BytesAhoCorasick
 
 from kapi2otel.dating import clues
 from kapi2otel.dating.calendar import Calendar, Opening
@@ -71,13 +68,7 @@ def sampled(
 
 
 def holds_any(text: str, marks: Iterable[str]) -> bool:
-    """Seek ASCII marks in one pass, which is several times quicker than one for each."""
-    return bool(_searcher(*marks).find_matches_as_indexes(text.encode("latin-1", "replace")))
-
-
-@cache
-def _searcher(*marks: str) -> BytesAhoCorasick:
-    return BytesAhoCorasick([mark.encode() for mark in marks])
+    return any(mark in text for mark in marks)
 
 
 def _wanted_texts(texts: Iterable[str], is_wanted: Callable[[str], bool]) -> Iterator[str]:

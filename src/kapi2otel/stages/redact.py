@@ -72,10 +72,10 @@ class Redact:
         )
 
     def _value(self, key: str, value: Value) -> Value:
-        if not isinstance(value, str):
-            return value
         if key.startswith("kapi2otel.") and not key.endswith(("subject", "logged_name")):
             return value
+        if not isinstance(value, str):  # a long number may be an account's, as it may in a text
+            return value if abs(value) < 10**9 else self.name(str(int(value)))
         if key == "code.file.path" and value.endswith(".go"):
             return value.rpartition("/")[2]
         is_prose = key in (*_OUR_PROSE, "kapi2otel.logged_name") or (

@@ -73,3 +73,6 @@ PENDING_ETCD_TRACES = 20_000
 
 # What a worker reads of a plain audit log at once. Larger slices mean fewer tallies to merge.
 SLICE_BYTES = 8 * MIB
+
+# Batches that a follower holds to try again. Past this, reading waits for the endpoint.
+SET_ASIDE_BYTES = 16 * MIB

@@ -180,3 +180,14 @@ def test_a_closed_stderr_does_not_stop_the_delivery(http, tmp_path):
         process.stderr.close()
         assert process.wait(60) == 0
     assert (http.spans, http.records) == convert(tmp_path, EXAMPLE)
+
+
+def test_a_busy_endpoint_is_not_taken_for_one_without_logs(receiver, tmp_path):
+    """A Collector that is short of memory refuses data, but accepts an empty request."""
+    receiver.answer = lambda call: Answer(
+        "unavailable" if call.signal == "logs" and call.items else "ok", retry_after=25
+    )
+    _, summary = send(receiver, tmp_path, EXAMPLE, "--retry-for", "1s", code=3)
+    spans, records = convert(tmp_path, EXAMPLE)
+    assert span_ids(receiver.spans) == span_ids(spans)
+    assert summary["unacknowledged"] == summary["rejected"]["log_records"] == len(records)

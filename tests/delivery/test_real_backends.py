@@ -1,9 +1,7 @@
 """Answers that real backends give, and what they must not cost."""
 
 import json
-import signal
 import socket
-import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -12,7 +10,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from support import logs
-from support.common import COMMAND, EXAMPLE, free_port, read, run, running, wait_until, write
+from support.common import EXAMPLE, free_port, read, run, write
 from support.receivers import Answer, GrpcReceiver
 
 from kapi2otel.delivery import endpoints
@@ -45,22 +43,6 @@ def test_nor_does_a_default_address_for_logs_where_nothing_listens(http):
 def test_a_named_log_store_that_is_down_says_that_traces_wait(http):
     down = ["--logs-endpoint", f"http://127.0.0.1:{free_port()}/v1/logs", "--retry-for", "0.1s"]
     assert "--signals traces" in run("send", EXAMPLE, *http.flags, *down, code=1).stderr
-
-
-def test_a_follower_goes_on_saving_its_position_after_a_500(http, tmp_path):
-    log, state = write(tmp_path, logs.klog(logs.START, "refused")), tmp_path / "state.json"
-    http.answer = lambda call: Answer("broken" if "refused" in str(call.items) else "ok")
-    command = [*COMMAND, "send", log, "--follow", "--state", state, *http.flags]
-    with running(command, stderr=subprocess.DEVNULL) as process:
-        wait_until(lambda: http.calls)
-        with log.open("a") as file:
-            file.write(logs.klog(logs.after(1), "taken"))
-        wait_until(lambda: http.records)
-        process.send_signal(signal.SIGTERM)
-        process.wait(30)
-    http.forget()
-    run("send", log, "--state", state, *http.flags)
-    assert http.calls == []
 
 
 @pytest.mark.parametrize(

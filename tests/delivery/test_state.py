@@ -178,7 +178,7 @@ def test_a_full_disk_leaves_the_old_state_whole(send, http, state, tmp_path):
         '{"format": "kapi2otel-state", "vers',
         "[]",
         '{"format": "kapi2otel-state", "version": 1, "files": [{}]}',
-        '{"format": "kapi2otel-state", "version": 2}',
+        '{"format": "kapi2otel-state", "version": 3, "files": []}',
     ],
 )
 def test_a_damaged_or_newer_state_is_refused_not_reset(content, send, state):
@@ -200,6 +200,32 @@ def test_a_state_of_format_version_1_resumes(send, state, tmp_path):
     spans, records = convert(tmp_path, input="".join(lines[150:]))
     sent = send(EXAMPLE)
     assert (span_ids(sent[0]), record_keys(sent[1])) == (span_ids(spans), record_keys(records))
+
+
+def without_logs(call):
+    return Answer("no such signal" if call.signal == "logs" else "ok")
+
+
+def test_records_that_met_a_404_are_sent_once_the_endpoint_takes_them(send, http, tmp_path):
+    old, new = ("".join(logs.busy_log(6, first)) for first in (0, 10))
+    log = write(tmp_path, old)
+    http.answer = without_logs
+    assert send(log) == (convert(tmp_path, log)[0], [])
+    assert send(log) == ([], [])
+    log.write_text(old + new)
+    http.answer = lambda call: Answer()
+    spans, records = send(log)
+    assert span_ids(spans) == span_ids(convert(tmp_path, input=new)[0])
+    assert records == convert(tmp_path, log)[1]
+    assert send(log) == ([], [])
+
+
+def test_a_state_of_format_version_2_resumes(send, state, tmp_path):
+    shutil.copy(FIXTURES / "state-v2.json", state)
+    assert json.loads(state.read_text())["version"] == 2
+    spans, _ = convert(tmp_path, input="".join(EXAMPLE.read_text().splitlines(True)[150:]))
+    sent = send(EXAMPLE)
+    assert (span_ids(sent[0]), sent[1]) == (span_ids(spans), convert(tmp_path, EXAMPLE)[1])
 
 
 def test_other_settings_are_named(http, state):

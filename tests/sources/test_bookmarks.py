@@ -1,4 +1,4 @@
-from kapi2otel.sources.bookmarks import Bookmarks
+from kapi2otel.sources.bookmarks import Bookmarks, State
 from kapi2otel.sources.inputs import Input
 
 CONTENT = b"0123456789" * 50
@@ -16,13 +16,13 @@ def read_through(bookmarks, found, position=100):
 
 
 def marks_of(found, unfinished=()):
-    bookmarks = Bookmarks()
+    bookmarks = Bookmarks(State([], []))
     read_through(bookmarks, found)
     return bookmarks.snapshot([(found.file, position) for position in unfinished])
 
 
 def test_a_file_is_known_by_its_content_under_any_name():
-    later = Bookmarks(marks_of(file()))
+    later = Bookmarks(State(marks_of(file()), []))
     assert later.covers(file(name="b.log"))
     assert not later.covers(file(CONTENT + b"more"))
     assert not later.covers(file(CONTENT[:-1] + b"x"))
@@ -30,8 +30,8 @@ def test_a_file_is_known_by_its_content_under_any_name():
 
 def test_a_file_that_grew_resumes_and_one_that_changed_does_not():
     marks = marks_of(file())
-    assert Bookmarks(marks).start(file(CONTENT + b"more")).sent == 100
-    assert Bookmarks(marks).start(file(CONTENT[:-1] + b"x")).earlier is None
+    assert Bookmarks(State(marks, [])).start(file(CONTENT + b"more")).sent == 100
+    assert Bookmarks(State(marks, [])).start(file(CONTENT[:-1] + b"x")).earlier is None
 
 
 def test_the_position_stays_before_what_is_unfinished():
@@ -40,7 +40,7 @@ def test_the_position_stays_before_what_is_unfinished():
 
 
 def test_what_went_out_joined_to_an_unsent_entry_is_read_again():
-    bookmarks, found = Bookmarks(), file()
+    bookmarks, found = Bookmarks(State([], [])), file()
     read_through(bookmarks, found)
     bookmarks.note_join([(found.file, 10), (found.file, 60)])
     (mark,) = bookmarks.snapshot([(found.file, 50)])

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 from support import logs
-from support.common import COMMAND, convert, record_keys, running, span_ids, wait_until, write
+from support.common import COMMAND, convert, record_keys, run, running, span_ids, wait_until, write
 from support.receivers import Answer
 
 
@@ -220,3 +220,34 @@ def test_more_files_than_may_be_open_are_all_followed(http, tmp_path):
                 append(path, logs.klog(logs.after(2), f"c{number}"))
         wait_until(lambda: len(http.records) >= 1809)
     assert len(http.records) == len(record_keys(http.records)) == 1809
+
+
+def numbered_lines(numbers):
+    return "".join(logs.klog(logs.after(n), f"line {n}") for n in numbers)
+
+
+def test_what_the_endpoint_failed_on_is_tried_again(http, tmp_path):
+    log = write(tmp_path, numbered_lines(range(10)))
+    with following(http, log, "--state", tmp_path / "state.json"):
+        wait_until(lambda: len(http.records) == 10)
+        http.answer, calls = lambda call: Answer("broken"), len(http.calls)
+        append(log, numbered_lines(range(10, 20)))
+        wait_until(lambda: len(http.calls) > calls)
+        http.answer = lambda call: Answer()
+        append(log, numbered_lines(range(20, 30)))
+        wait_until(lambda: len(http.records) == 30)
+    assert record_keys(http.records) == record_keys(convert(tmp_path, log)[1])
+
+
+def test_an_item_that_always_fails_blocks_no_other_and_is_left_for_the_next_run(http, tmp_path):
+    log, state = write(tmp_path, numbered_lines(range(4))), tmp_path / "state.json"
+    http.answer = lambda call: Answer("broken" if "line 2'" in str(call.items) else "ok")
+    with running([*COMMAND, "send", "--follow", log, "--state", state, *http.flags]) as process:
+        wait_until(lambda: http.calls)
+        append(log, numbered_lines([4]))
+        wait_until(lambda: len(http.records) == 4)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 3
+    http.answer = lambda call: Answer()
+    run("send", log, "--state", state, *http.flags)
+    assert has(http, "line 2")

@@ -52,22 +52,23 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
     settings = reading.settings() | sending.settings()
     opened = StateFile(state, settings, reading.summary.notify) if state else nullcontext()
     with opened as state_file:
-        marks = state_file.load() if state_file else None
+        if state_file:
+            state_file.load()
         if follow and not pipes:
             inputs = watch_inputs(reading.arguments, reading.options, reading.summary)
             reading.protect([state], inputs)
         else:
             inputs = reading.find_inputs(writing=[state])
-        run = Run(
-            inputs,
-            reading.options,
-            sending.export.view(),
-            reading.summary,
-            prompt=True,
-            marks=marks,
-            stop=sending.stop,
-        )
         with sending.sender() as sender:
+            run = Run(
+                inputs,
+                reading.options,
+                sending.export.view(),
+                reading.summary,
+                prompt=True,
+                state=state_file.resume_from(sender.may_take_logs) if state_file else None,
+                stop=sending.stop,
+            )
             send_all(
                 sending.export.outputs(reading.watched(run), reading.options, reading.summary),
                 sender,

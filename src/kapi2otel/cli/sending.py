@@ -135,7 +135,7 @@ class Sending:
             self.stop,
             retry_for=self._retry_for,
             logs_are_optional=self._logs_are_optional,
-            holds_position=not self._follow,
+            follows=self._follow,
         )
         reading.has_sent = True
         began = time.monotonic()

@@ -16,6 +16,7 @@ from functools import partial
 from kapi2otel import limits
 from kapi2otel.delivery.endpoints import GRPC, Endpoint
 from kapi2otel.delivery.replies import TLS_REMEDY, Reply, Transport, Verdict
+from kapi2otel.delivery.set_aside import FailedBatch, SetAside
 from kapi2otel.delivery.tls import expects_tls
 from kapi2otel.errors import DeliveryError
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Trouble
@@ -35,7 +36,8 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 15.0
 _RETRY_AFTER_STOP_SECONDS = 5.0
 _ASK_AGAIN_SECONDS = 600  # whether the endpoint takes logs
 _GROW_AFTER = 20  # batches of a size that had to shrink
-_UNPROVEN_LOGS_SECONDS = 20.0
+_STRIKES = 5  # after which an item that was set aside is given up
+_NAP_SECONDS = 0.2
 _ITEMS = {"traces": "spans", "logs": "log records"}
 _ACCEPTED = {"traces": Count.ACCEPTED_SPANS, "logs": Count.ACCEPTED_LOG_RECORDS}
 _REJECTED = {"traces": Count.REJECTED_SPANS, "logs": Count.REJECTED_LOG_RECORDS}
@@ -44,10 +46,6 @@ _HOW_TO_START = (
     "--wait jaeger) "
     "or name one with --endpoint; `show` and `report` need none."
 )
-
-
-class _CutShort(DeliveryError):
-    """There was patience left, but not for logs that have never been taken."""
 
 
 class Sender:
@@ -60,13 +58,9 @@ class Sender:
         *,
         retry_for: float | None,
         logs_are_optional: bool,
-        holds_position: bool,
+        follows: bool,
     ) -> None:
-        """With `holds_position`, the saved position never passes a batch that the server failed on.
-
-        A follower cannot afford that: by its next start the batch has been rotated away.
-        """
-        self._holds_position = holds_position
+        self._follows = follows
         self.counts: Counts = Counter()
         self._endpoints, self._resources = endpoints, resources
         self._notify, self._stop = notify, stop
@@ -76,8 +70,10 @@ class Sender:
         self._taken_in_a_row: Counter[OtlpSignal] = Counter()
         self._has_answered: set[str] = set()
         self._logs_refused_until = 0.0
+        self._has_no_log_store = False
         self._has_taken: set[str] = set()
-        self._all_acknowledged = True
+        self._undelivered: set[OtlpSignal] = set()  # a later run must send some of these again
+        self._set_aside = SetAside()
         self._said: dict[str, float] = {}
         self._failure: Exception | None = None
         self._tasks: queue.Queue[Callable[[], None] | None] = queue.Queue(maxsize=3)
@@ -88,16 +84,22 @@ class Sender:
         self.raise_if_failed()
         self._tasks.put(partial(self._deliver, signal, batch))
 
-    def when_acknowledged(self, action: Callable[[], None]) -> None:
-        """Call `action` once every batch submitted so far has been acknowledged, if ever."""
-        held = "a batch was not acknowledged, so the saved position stays before it."
-        self._tasks.put(lambda: action() if self._all_acknowledged else self._say(held))
+    def may_take_logs(self) -> bool:
+        """Ask the endpoint with an empty batch. Call this before anything is submitted."""
+        refusals = (Verdict.NO_SUCH_SIGNAL, Verdict.FATAL)
+        transport = self._transports.get("logs")
+        return transport is not None and transport.attempt(b"").verdict not in refusals
+
+    def when_settled(self, save: Callable[[set[OtlpSignal]], None]) -> None:
+        """Once every batch so far has its answer, call `save` with the signals that fell short."""
+        self._tasks.put(lambda: save(self._undelivered | self._set_aside.signals()))
 
     def raise_if_failed(self) -> None:
         if self._failure:
             raise self._failure
 
     def finish(self) -> None:
+        self._tasks.put(self._give_up_on_the_rest)
         self._tasks.put(None)
         self._thread.join()
         for transport in self._transports.values():
@@ -109,10 +111,44 @@ class Sender:
             try:
                 if self._failure is None:
                     task()
+                    self._try_again_if_due()
             except Exception as error:  # raised again in the thread that reads
                 self._failure = error
 
-    def _deliver(self, signal: OtlpSignal, batch: Batch) -> None:
+    def _try_again_if_due(self) -> None:
+        while self._set_aside.is_full() and not self._stop.is_requested():
+            time.sleep(_NAP_SECONDS)
+            if self._set_aside.is_due():
+                self._try_again()
+        if self._set_aside.is_due():
+            self._try_again()
+
+    def _try_again(self) -> None:
+        """Send what was set aside, in turn, until the endpoint fails twice in a row."""
+        failures_in_a_row, made_progress = 0, False
+        for _ in range(len(self._set_aside)):
+            failed = self._set_aside.take()
+            accepted = self.counts[_ACCEPTED[failed.signal]]
+            if count_of(failed.batch) > 1:  # the fault may be in one item, and halving finds it
+                for half in halves(failed.batch):
+                    self._deliver(failed.signal, half, failed)
+            else:
+                strikes = failed.strikes + (accepted > failed.accepted_before)
+                self._deliver(failed.signal, failed.batch, failed._replace(strikes=strikes))
+            if self.counts[_ACCEPTED[failed.signal]] > accepted:
+                failures_in_a_row, made_progress = 0, True
+            elif (failures_in_a_row := failures_in_a_row + 1) == 2:
+                break
+        self._set_aside.pause(made_progress=made_progress)
+
+    def _give_up_on_the_rest(self) -> None:
+        self._try_again()
+        while self._set_aside:
+            failed = self._set_aside.take()
+            self._count_undelivered(failed.signal, count_of(failed.batch))
+
+    def _deliver(self, signal: OtlpSignal, batch: Batch, failed: FailedBatch | None = None) -> None:
+        """`failed` is the earlier attempt, if the batch or a larger one was set aside."""
         count = count_of(batch)
         if signal == "logs" and time.monotonic() < self._logs_refused_until:
             self._count_refused_logs(count)
@@ -121,6 +157,10 @@ class Sender:
         if not (is_divisible and size_of(batch) > self._largest[signal]):
             is_optional = signal == "logs" and self._logs_are_optional
             reply = self._send_optional_logs(batch) if is_optional else self._send(signal, batch)
+            if reply.verdict == Verdict.FAILED and self._put_aside(signal, batch, failed):
+                address = self._endpoints[signal].shown
+                self._say(f"{address} failed on {_ITEMS[signal]}: {reply.reason}. Still trying.")
+                return
             if reply.verdict != Verdict.TOO_LARGE or not is_divisible:
                 self._settle(signal, count, reply)
                 self._taken_in_a_row[signal] += 1
@@ -131,30 +171,37 @@ class Sender:
             # One oversized item must not shrink every later batch to nothing.
             self._largest[signal] = max(size_of(batch) * 0.75, 16 * 1024)
         for half in halves(batch):
-            self._deliver(signal, half)
+            self._deliver(signal, half, failed)
+
+    def _put_aside(self, signal: OtlpSignal, batch: Batch, failed: FailedBatch | None) -> bool:
+        """Keep a follower's batch for another try, unless it has had enough of them."""
+        failed = failed or FailedBatch(signal, batch, time.monotonic())
+        has_time = time.monotonic() - failed.since < (self._retry_for or 0)
+        if not (self._follows and has_time and failed.strikes < _STRIKES):
+            return False
+        accepted = self.counts[_ACCEPTED[signal]]
+        self._set_aside.add(failed._replace(batch=batch, accepted_before=accepted))
+        return True
 
     def _send_optional_logs(self, batch: Batch) -> Reply:
-        """Logs that no one asked for are given up, if the trouble is theirs alone."""
-        while True:
-            has_taken = "logs" in self._has_taken
-            try:
-                reply = self._send("logs", batch, math.inf if has_taken else _UNPROVEN_LOGS_SECONDS)
-            except DeliveryError as error:
-                if self._stop.is_requested():
-                    raise
-                reply = Reply(Verdict.FATAL, str(error).partition(". ")[0])
-                if self._transports["traces"].attempt(b"").verdict != Verdict.ACCEPTED:
-                    if has_taken or not isinstance(error, _CutShort):
-                        raise
-                    self._settle("traces", 0, self._send("traces", {}))
-                    continue  # both were down, and are back
-            else:
-                if reply.verdict == Verdict.FATAL:
-                    self._settle("traces", 0, self._send("traces", {}))  # raises, if it is not
-            is_refused = reply.verdict == Verdict.FATAL
-            return reply._replace(verdict=Verdict.NO_SUCH_SIGNAL) if is_refused else reply
+        """Send logs that were not asked for. Trouble that is theirs alone costs no traces."""
+        try:
+            reply = self._send("logs", batch)
+        except DeliveryError as error:
+            traces = self._transports["traces"]
+            if self._stop.is_requested() or traces.attempt(b"").verdict != Verdict.ACCEPTED:
+                raise
+            if self._endpoints["logs"].origin not in self._has_answered:  # nothing listens there
+                return Reply(Verdict.NO_SUCH_SIGNAL, str(error))
+            self._logs_refused_until = time.monotonic() + _ASK_AGAIN_SECONDS
+            self._has_no_log_store = False
+            return Reply(Verdict.FAILED, str(error))
+        if reply.verdict == Verdict.FATAL:
+            self._settle("traces", 0, self._send("traces", {}))  # raises, if traces fare alike
+            return reply._replace(verdict=Verdict.NO_SUCH_SIGNAL)
+        return reply
 
-    def _send(self, signal: OtlpSignal, batch: Batch, at_most: float = math.inf) -> Reply:
+    def _send(self, signal: OtlpSignal, batch: Batch) -> Reply:
         """Try until the reply is one that must not be retried."""
         endpoint = self._endpoints[signal]
         request = protobuf.encode_request(batch, self._resources.attributes, SCOPE)
@@ -179,8 +226,6 @@ class Sender:
                 raise DeliveryError(problem)
             if elapsed + (reply.retry_after or 0) > patience:
                 raise DeliveryError(f"{problem} It asks for a pause of {reply.retry_after:.0f} s.")
-            if elapsed + wait > at_most:
-                raise _CutShort(problem)
             if not has_warned and elapsed + wait > _WARN_AFTER_SECONDS < patience:
                 self._notify(Notice(Trouble.NOTE, f"{problem} Still trying."))
                 has_warned = True
@@ -188,7 +233,7 @@ class Sender:
             while (left := deadline - time.monotonic()) > 0:
                 if self._stop.is_requested(for_seconds=_RETRY_AFTER_STOP_SECONDS):
                     raise DeliveryError(f"stopped before everything was sent: {problem}")
-                time.sleep(min(left, 0.2))
+                time.sleep(min(left, _NAP_SECONDS))
             backoff = min(2 * backoff, _LONGEST_BACKOFF)
 
     def _judge(self, endpoint: Endpoint, reply: Reply) -> tuple[str, float]:
@@ -221,6 +266,7 @@ class Sender:
                     "is usually on port 4318 (HTTP) or 4317 (gRPC), and Loki at /otlp/v1/logs."
                 )
             self._logs_refused_until = time.monotonic() + _ASK_AGAIN_SECONDS
+            self._has_no_log_store = self._logs_are_optional and "logs" not in self._has_taken
             self._count_refused_logs(count)
             self._say(
                 f"{address} does not take logs (Jaeger and Tempo never do), so only traces are "
@@ -230,9 +276,10 @@ class Sender:
             return
         rejected = min(reply.rejected, count) if reply.verdict == Verdict.ACCEPTED else count
         self.counts[_ACCEPTED[signal]] += count - rejected
-        self.counts[_REJECTED[signal]] += rejected
         if reply.verdict == Verdict.FAILED:
-            self._note_unacknowledged(count)
+            self._count_undelivered(signal, count)
+        else:
+            self.counts[_REJECTED[signal]] += rejected
         if rejected:
             reason = reply.reason or "it gave no reason"
             self._say(f"{address} rejected {items}: {reason}")
@@ -240,16 +287,16 @@ class Sender:
             self._say(f"{address} warns: {reply.reason}")
 
     def _count_refused_logs(self, count: int) -> None:
-        if self._logs_are_optional and "logs" not in self._has_taken:
+        if self._has_no_log_store:
             self.counts[LeftOut.NO_LOG_STORE] += count
+            self._undelivered.add("logs")
         else:
-            self.counts[Count.REJECTED_LOG_RECORDS] += count
-            self._note_unacknowledged(count)
+            self._count_undelivered("logs", count)
 
-    def _note_unacknowledged(self, count: int) -> None:
+    def _count_undelivered(self, signal: OtlpSignal, count: int) -> None:
+        self.counts[_REJECTED[signal]] += count
         self.counts[Count.UNACKNOWLEDGED] += count
-        if self._holds_position:
-            self._all_acknowledged = False
+        self._undelivered.add(signal)
 
     def _say(self, text: str) -> None:
         """Say each thing once, and no more than a few things in a minute."""

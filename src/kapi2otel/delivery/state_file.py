@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import filelock
@@ -11,10 +11,11 @@ from kapi2otel.delivery.files import replacing
 from kapi2otel.errors import Error
 from kapi2otel.model.counts import Notice, Notify, Trouble
 from kapi2otel.model.places import LINE
-from kapi2otel.sources.bookmarks import Mark
+from kapi2otel.otlp.batches import OtlpSignal
+from kapi2otel.sources.bookmarks import Mark, State
 
 _FORMAT = "kapi2otel-state"
-_VERSION = 1
+_VERSION = 2
 
 
 class StateFile:
@@ -24,7 +25,8 @@ class StateFile:
         self._path = path
         self._has_new_settings = False
         self._lock = filelock.FileLock(f"{path}.lock", timeout=0)
-        self._saved: list[Mark] | None = None
+        self._saved = State([], [])
+        self._skips_logs = False
 
     def __enter__(self) -> "StateFile":
         try:
@@ -40,17 +42,19 @@ class StateFile:
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
 
-    def load(self) -> list[Mark]:
+    def load(self) -> None:
         try:
             document = json.loads(self._path.read_bytes())
             if document["format"] != _FORMAT:
                 raise ValueError
             if document["version"] > _VERSION:
                 raise Error(f"{self._path} was written by a newer kapi2otel. Upgrade this one.")
-            self._saved = [_read_mark(item) for item in document["files"]]
+            # Version 1 differs only in having no second list.
+            lists = document["files"], document.get("spans_only", [])
+            self._saved = State(*([_read_mark(item) for item in items] for items in lists))
             self._compare(dict(document.get("settings", self._settings)))
         except FileNotFoundError:
-            self.save([])  # learn now, not after sending, that it cannot be written
+            self._save(self._saved)  # learn now, not after sending, that it cannot be written
         except OSError as error:
             raise Error(f"cannot read {self._path}: {error.strerror}.") from None
         except (ValueError, KeyError, TypeError):
@@ -58,7 +62,21 @@ class StateFile:
                 f"{self._path} is damaged, or is not a state file; it was left as it is. "
                 "Restore it, or delete it to send everything again under the same ids."
             ) from None
-        return self._saved or []
+
+    def resume_from(self, may_take_logs: Callable[[], bool]) -> State:
+        """Return where to carry on: with log records that were left behind, if they can go now."""
+        ahead = self._saved.spans_delivered
+        self._skips_logs = bool(ahead) and not may_take_logs()
+        return State(ahead, []) if self._skips_logs else self._saved
+
+    def advance(self, marks: list[Mark], undelivered: set[OtlpSignal]) -> None:
+        """Record these marks for what was delivered. Log records never go ahead of spans."""
+        if "traces" in undelivered:
+            return
+        logs_are_behind = self._skips_logs or "logs" in undelivered
+        state = State(self._saved.delivered, marks) if logs_are_behind else State(marks, [])
+        if state != self._saved or self._has_new_settings:
+            self._save(state)
 
     def _compare(self, earlier: dict[str, str]) -> None:
         changes = []
@@ -66,28 +84,31 @@ class StateFile:
             before, now = (each.get(flag, "not given") for each in (earlier, self._settings))
             changes += [f"{flag} was {before} and is {now}"] if before != now else []
         self._has_new_settings = bool(changes)
-        if changes and self._saved:
+        if changes and any(self._saved):
             text = (
                 f"{self._path} is from a run with other settings: {'; '.join(changes)}. What that "
                 "run read is not sent again. To send it all, use another state file."
             )
             self._notify(Notice(Trouble.NOTE, text))
 
-    def save(self, marks: Iterable[Mark]) -> None:
-        if (marks := list(marks)) == self._saved and not self._has_new_settings:
-            return
-        files = [
-            mark._asdict()
-            | {"sent": divmod(mark.sent, LINE), "context": divmod(mark.context, LINE)}
-            for mark in marks
-        ]
+    def _save(self, state: State) -> None:
+        document = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "settings": self._settings,
+            "files": list(map(_written_mark, state.delivered)),
+            "spans_only": list(map(_written_mark, state.spans_delivered)),
+        }
         # The lock makes a fixed name safe, and a fixed name leaves no litter after `kill -9`.
         with replacing(self._path, temporary=Path(f"{self._path}.tmp")) as file:
-            document = {"format": _FORMAT, "version": _VERSION, "settings": self._settings}
-            file.write(json.dumps(document | {"files": files}).encode())
+            file.write(json.dumps(document).encode())
             file.flush()
             os.fsync(file.fileno())
-        self._saved, self._has_new_settings = marks, False
+        self._saved, self._has_new_settings = state, False
+
+
+def _written_mark(mark: Mark) -> dict[str, object]:
+    return mark._asdict() | {"sent": divmod(mark.sent, LINE), "context": divmod(mark.context, LINE)}
 
 
 def _read_mark(item: dict[str, object]) -> Mark:

@@ -32,8 +32,7 @@ def send_all(
         spans.flush()
         records.flush()
         position = marks()
-        if state:
-            sender.when_acknowledged(partial(state.save, position))
+        sender.when_settled(partial(state.advance, position) if state else lambda short: None)
 
     flushed = next_trace = time.monotonic()
     for output in outputs:

@@ -30,7 +30,7 @@ from kapi2otel.pipeline.survey import Findings, examine
 from kapi2otel.pipeline.workers import Workers, choose_jobs
 from kapi2otel.rebuild.joins import Joiner
 from kapi2otel.rebuild.parts import Joined
-from kapi2otel.sources.bookmarks import Bookmarks, Mark
+from kapi2otel.sources.bookmarks import Bookmarks, Mark, State
 from kapi2otel.sources.compression import is_compressed
 from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.discovery import Finder, RotatedSet, Watcher
@@ -92,17 +92,17 @@ class Run(Generic[Product]):
         *,
         prompt: bool = False,
         paced: bool = False,
-        marks: list[Mark] | None = None,
+        state: State | None = None,
         stop: Stop | None = None,
     ) -> None:
-        """With `prompt`, waits on a quiet live input end by the clock. `marks` resumes a run.
+        """With `prompt`, waits on a quiet live input end by the clock. `state` resumes a run.
 
         With `paced`, traces are needed in step with log records.
         """
         self._summary = summary
         self._watcher = inputs.watcher
         follow = inputs.watcher is not None
-        self._bookmarks = Bookmarks(marks or ()) if follow or marks is not None else None
+        self._bookmarks = Bookmarks(state or State([], [])) if follow or state else None
         self._context = Context(
             options=options,
             notify=summary.notify,
@@ -113,7 +113,7 @@ class Run(Generic[Product]):
             copies=Copies(heads_of(inputs.sets), summary.counts),
             chunk_size=limits.TEXT_IN_HAND // min(max(len(inputs.sets), 8), limits.OPEN_INPUTS),
             prompt=prompt,
-            resumable=marks is not None,
+            resumable=state is not None,
         )
         self._files = [found for rotated in inputs.sets for found in rotated.inputs]
         streams = self._streams(inputs.sets, inputs.findings)
@@ -209,7 +209,7 @@ class Run(Generic[Product]):
         unsent = []
         for joined in finished:
             origins = [part.origin for part in joined.parts()]
-            if not all(origin.already_sent for origin in origins):
+            if not all(map(self._bookmarks.has_sent_spans_of, origins)):
                 unsent.append(joined)
                 if len(origins) > 1:
                     self._bookmarks.note_join([(each.file, each.position) for each in origins])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from kapi2otel.model.places import LINE, File
+from kapi2otel.model.places import LINE, File, Origin
 from kapi2otel.sources.inputs import Input
 
 Place = tuple[File, int]
@@ -32,6 +32,11 @@ class Mark(NamedTuple):
     context: int  # entries from here on are read again, as unsent ones may join them
     whole: bool  # all `size` bytes were sent
     held: bool  # they ended in the middle of an entry, and `sent` stays before it
+
+
+class State(NamedTuple):
+    delivered: list[Mark]  # how far both spans and log records were
+    spans_delivered: list[Mark]  # how far spans were, if log records fell behind
 
 
 @dataclass(eq=False)
@@ -76,8 +81,11 @@ class Progress:
 
 
 class Bookmarks:
-    def __init__(self, marks: Iterable[Mark] = ()) -> None:
-        self._marks = dict.fromkeys(marks)  # the least recently seen first
+    def __init__(self, state: State) -> None:
+        self._marks = dict.fromkeys(state.delivered)  # the least recently seen first
+        ahead = state.spans_delivered
+        self._of_spans = Bookmarks(State(ahead, [])) if ahead else None
+        self._spans_sent: dict[File, int] = {}
         self._reading: dict[File, Progress] = {}
         self._joins: list[list[Place]] = []
         # Marks are found by the hash of their file's head, so that each look costs the same.
@@ -111,7 +119,12 @@ class Bookmarks:
             self._stop_reading(reading[mark])
         progress = self._reading[found.file] = Progress(found.file, mark, _head_of(found)[:_START])
         self._by_start.setdefault(progress.start, {})[found.file] = progress
+        if self._of_spans:
+            self._spans_sent[found.file] = self._of_spans.start(found).sent
         return progress
+
+    def has_sent_spans_of(self, origin: Origin) -> bool:
+        return origin.already_sent or origin.position < self._spans_sent.get(origin.file, BEGINNING)
 
     def _candidates(self, found: Input) -> tuple[list[Mark], list[Progress]]:
         """Return the saved marks, and the files being read, that this file may begin like."""

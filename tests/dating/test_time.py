@@ -155,3 +155,50 @@ def test_a_log_with_no_year_takes_that_of_the_others(tmp_path):
 def test_a_stamp_settles_which_of_two_equal_hours_it_is(tmp_path):
     log = write(tmp_path, "2024-10-27T01:10:00Z stderr F " + line("2024-10-27T02:10"))
     assert times(read(log, timezone=BERLIN)) == [at("2024-10-27T01:10")]
+
+
+@pytest.mark.parametrize("year", [None, 2026])
+@pytest.mark.parametrize("place", [0, 5])
+@pytest.mark.parametrize(
+    "stray",
+    [
+        line("2026-01-01"),
+        line("2026-12-31"),
+        logs.get(1, datetime(2020, 9, 1)),
+        '{"level":"warn","ts":"2020-04-21T10:00:05Z","caller":"a.go:1","msg":"x"}\n',
+    ],
+    ids=["january", "december", "block", "json"],
+)
+def test_one_stray_date_moves_no_other_line(stray, place, year, tmp_path):
+    good = [f"2026-04-21T10:{minute:02}" for minute in range(10)]
+    lines = [logs.klog(datetime.fromisoformat(time), "good") for time in good]
+    if "2020-04" in stray:  # only other evidence can outvote a date that fits
+        lines[1:1] = [logs.get(n, datetime(2026, 4, 21, 10, 0, n)) for n in (2, 3)]
+    path = write(tmp_path, "".join([*lines[:place], stray, *lines[place:]]))
+    os.utime(path, ns=(at("2026-05-01"), at("2026-05-01")))
+    records = read(path, year=year).records
+    assert [record.time for record in records if record.body == "good"] == list(map(at, good))
+
+
+def test_nor_does_it_move_a_neighbouring_file(tmp_path):
+    starts = [datetime(2020, 1, 5), *(datetime(2026, 4, 21, 10, 0, n) for n in range(50))]
+    events = [logs.audit_event(n, start, 5) for n, start in enumerate(starts)]
+    write(tmp_path, "".join(events), "audit.log")
+    write(tmp_path, line("2026-04-21T10:00"))
+    assert times(read(tmp_path)) == [at("2026-04-21T10:00")]
+
+
+@pytest.mark.parametrize("star", ["", "* "])
+@pytest.mark.parametrize(
+    "quoted", ["SystemTime:2024-05-22 09:01:30.5 +0000 UTC", "Now:2024-05-22T18:01:30.5+09:00"]
+)
+def test_the_host_in_a_minikube_dump_has_a_zone_of_its_own(quoted, star, tmp_path):
+    text = (
+        f"{star}==> Last Start <==\n{star}Log file created at: 2024/05/22 18:01:10\n"
+        + logs.klog(datetime(2024, 5, 22, 18, 1, 31), f"docker info: {{{quoted}}}")
+        + f"{star}==> kube-apiserver [8254c329a928] <==\n"
+        + line("2024-05-22T09:02")
+    )
+    assert times(read(write(tmp_path, text))) == [
+        at(f"2024-05-22T{time}") for time in ("09:01:10", "09:01:31", "09:02")
+    ]

@@ -55,10 +55,17 @@ def facts_of_conversion(spans: list[Json], records: list[Json]) -> Json:
 
 
 def facts_of_report(report: Json) -> Json:
+    episodes = report.get("episodes", ())
+    roots = [episode for episode in episodes if episode["follows"] is None]
+    reasons = sorted({episode["reason"] for episode in episodes if episode["reason"]})
     return {
+        "reasons": reasons,
+        "reasons_absent": reasons,
+        "root_kinds_absent": sorted({episode["kind"] for episode in roots}),
+        "root_causes_at_most": len(roots),
         "slow_requests": report.get("counts", {}).get("requests"),
         "verdict": report.get("verdict"),
-        "episodes": sorted({episode["kind"] for episode in report.get("episodes", ())}),
+        "episodes": sorted({episode["kind"] for episode in episodes}),
     }
 
 
@@ -75,8 +82,12 @@ def holds(key: str, want: Any, got: Any) -> bool:
             return bool(got.startswith(want))
         case "verdict":
             return got in ([want] if isinstance(want, str) else want)
-        case "episodes":
+        case "episodes" | "reasons":
             return set(want) <= set(got)
+        case "reasons_absent" | "root_kinds_absent":
+            return not set(want) & set(got)
+        case "root_causes_at_most":
+            return bool(got <= want)
         case _:
             return bool(got == want)
 

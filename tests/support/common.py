@@ -20,8 +20,9 @@ import kapi2otel
 from kapi2otel import cli
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.records import Records
+from kapi2otel.pipeline.logs import find_inputs
 from kapi2otel.pipeline.options import Options, View, as_they_are
-from kapi2otel.pipeline.run import Run, find_inputs
+from kapi2otel.pipeline.run import Run
 from kapi2otel.pipeline.summary import Summary
 from support.forked import run_forked
 
@@ -29,6 +30,8 @@ ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
 FORMS = FIXTURES / "forms"
 CASES = FIXTURES / "cases"
+FAILURES = FIXTURES / "failures"
+REVIEW_CASES = FIXTURES / "review-cases"
 INCIDENTS = FIXTURES / "incidents"
 ETCD = FIXTURES / "etcd"
 CAPTURES = sorted(path.name for path in (FIXTURES / "captures").iterdir())

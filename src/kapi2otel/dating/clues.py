@@ -1,7 +1,7 @@
 """What single entries prove of the year and the zone."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from kapi2otel.formats import clocks
 from kapi2otel.model.entries import Clue, Entry
@@ -12,8 +12,10 @@ _ODD_ZONES = (-9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75
 _REAL_OFFSETS = frozenset(int(hours * HOUR) for hours in (*range(-12, 15), *_ODD_ZONES))
 # How late an envelope may stamp a line and still be taken for the same moment.
 SHIPPING_DELAY = 30 * SECOND
-# Only a reading of the process's own clock has the monotonic part.
-_OWN_NOW = re.compile(r"(\d{4}-\d\d-\d\d [\d:.]{8,18} [+-]\d{4}) \S{1,10} m=\+")
+# Dates that lie further apart than this are not of one stretch of a log.
+LONG_GAP = 30 * DAY
+_ZONED_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]{8,18} ?(?:Z|[+-]\d\d:?\d\d)")
+_SYSLOG_TIME = re.compile(r"([A-Za-z]{3})\S* +(\d\d?) (\d\d:\d\d:\d\d(?:\.\d{3})?)", re.ASCII)
 
 
 def zone_between(wall: int, instant: int, tolerance: int = SHIPPING_DELAY) -> int | None:
@@ -65,12 +67,64 @@ def place_in_year(month: int, day: int, near: int, *, not_after: bool = False) -
     return min(days, key=lambda start: abs(start - near), default=None)
 
 
-def quoted_zone(entry: Entry) -> int | None:
-    """Return the zone of a klog line that quotes the present time, as minikube's do."""
-    if entry.format.has_klog_header and " m=+" in entry.text:
-        for quoted in _OWN_NOW.findall(entry.text):
-            moment = clocks.timestamp(quoted)
-            wall = moment and klog_wall(entry.text, moment.wall)
-            if moment and wall and abs(wall - moment.wall) < SHIPPING_DELAY:
-                return moment.utc_offset
-    return None
+def syslog_time(entry: Entry) -> tuple[tuple[int, int], int] | None:
+    """Return the month and day, and the time of day, of a stamp that has no year."""
+    found = _SYSLOG_TIME.match(entry.stamp) if isinstance(entry.stamp, str) else None
+    if found is None:
+        return None
+    return (clocks.MONTHS.get(found[1].title(), 0), int(found[2])), clocks.time_of_day(found[3])
+
+
+def month_and_day(entry: Entry) -> tuple[int, int] | None:
+    if entry.format.has_klog_header:
+        return int(entry.text[1:3]), int(entry.text[3:5])
+    clue = find_clue(entry)
+    if clue.wall is not None:
+        date = clocks.date_of(clue.wall)
+        return date.month, date.day
+    syslog = syslog_time(entry)
+    return clue.month_and_day or (syslog[0] if syslog else None)
+
+
+def are_near(one: tuple[int, int], other: tuple[int, int], days: int = LONG_GAP // DAY) -> bool:
+    """Tell whether two dates with no year can lie within about so many days."""
+    apart = abs((one[0] - other[0]) * 30.5 + one[1] - other[1])
+    return min(apart, 366 - apart) <= days + 1
+
+
+def without_strays(entries: list[Entry]) -> list[Entry]:
+    """Return the entries that have a date, less any few whose date is far from those around."""
+    stretches: list[list[Entry]] = []
+    dates: list[tuple[int, int]] = []
+    for entry in entries:
+        if date := month_and_day(entry):
+            if not (dates and (date == dates[-1] or are_near(date, dates[-1]))):
+                stretches.append([])
+                dates.append(date)
+            stretches[-1].append(entry)
+    weights = [sum(entry.run_length for entry in stretch) for stretch in stretches]
+    kept, whole = [], sum(weights)
+    for index, stretch in enumerate(stretches):
+        if index + 1 < len(stretches):
+            is_apart = index == 0 or are_near(dates[index - 1], dates[index + 1])
+        else:  # a log may go on after a long gap
+            is_apart = not any(entry.format.has_klog_header for entry in stretch)
+        if not (is_apart and 4 * weights[index] <= whole):
+            kept += stretch
+    return kept
+
+
+def quoted_zones(entry: Entry) -> Iterator[int]:
+    """Yield the zone of a klog line for each time that it quotes and that may be the present."""
+    for quoted in _ZONED_TIME.findall(entry.text) if entry.format.has_klog_header else ():
+        moment = clocks.timestamp(quoted)
+        if moment and moment.instant and (wall := klog_wall(entry.text, moment.wall)):
+            if (offset := zone_between(wall, moment.instant)) is not None:
+                yield offset
+
+
+def is_of_one_clock(wall: int, before: int | None, after: int | None) -> bool:
+    """Tell whether a line that names its zone shares its clock with the lines around it."""
+    if before is not None and after is not None and before <= wall <= after:
+        return True
+    return any(other is not None and abs(wall - other) < QUARTER for other in (before, after))

@@ -17,6 +17,8 @@ DEBRIS = re.compile(
     r'"(?:[rR]e(?:quest|sponse)Object|stageTimestamp|protoPayload|patch\.webhook[^"]*)\\*"'
 )
 
+WITHHELD = "…[the rest of this audit event may hold a body, and is withheld]"
+
 LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
 FAILED_OPEN_ANNOTATION = "failed-open."
 UNTIMED_ANNOTATION = "kapi2otel/untimed"  # see cloud_audit.py
@@ -27,10 +29,16 @@ _BEFORE_BODIES = re.compile(
 )
 _WHOLE_LINE = r'\{"kind":"Event","apiVersion":"audit\.k8s\.io/.*+(?<=\})(?=\n)'
 _STAGE_TIME = re.compile(r'"stageTimestamp": ?"([^"]{20,40})"')
+_ONLY_TIME = re.compile(r'"timestamp": ?"([^"]{20,40})"')
 
 
 def is_event(record: Mapping[str, Any]) -> bool:
     return "auditID" in record and "stage" in record
+
+
+def is_the_rest_of_one(line: str) -> bool:
+    debris = DEBRIS.search(line)
+    return debris is not None and "auditID" not in line[: debris.start()]
 
 
 def is_last_stage(stage: object, status: int | None) -> bool:
@@ -40,8 +48,10 @@ def is_last_stage(stage: object, status: int | None) -> bool:
 
 
 def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
-    received = clocks.timestamp(_text(event, "requestReceivedTimestamp"))
-    finished = clocks.timestamp(_text(event, "stageTimestamp"))
+    # Up to 1.8 an event has one time, in whole seconds.
+    only_time = "" if "stageTimestamp" in event else _text(event, "timestamp")
+    received = clocks.timestamp(only_time or _text(event, "requestReceivedTimestamp"))
+    finished = clocks.timestamp(only_time or _text(event, "stageTimestamp"))
     if not received or not finished or received.instant is None or finished.instant is None:
         return None
     audit_id = _text(event, "auditID")[:_AUDIT_ID_LENGTH]
@@ -71,7 +81,7 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         user=_text(_object(event, "user"), "username"),
         target=Target(*[_text(target, key) for key in Target._fields]) if target else None,
         timeout=gotext.asked_timeout(query),
-        is_timed=UNTIMED_ANNOTATION not in annotations,
+        is_timed=not only_time and UNTIMED_ANNOTATION not in annotations,
         failed_open=tuple(
             _clean(name)
             for key, name in annotations.items()
@@ -148,13 +158,12 @@ def _read_one(entry: Entry, facts: Facts) -> None:
 def _without_bodies(text: str) -> str:
     """Return as much of a damaged audit event as is sure to be no part of a body."""
     safe = _BEFORE_BODIES.match(text)
-    return (
-        f"{safe[0] if safe else ''}…[the rest of this audit event may hold a body, and is withheld]"
-    )
+    return f"{safe[0] if safe else ''}{WITHHELD}"
 
 
 def _clock(text: str) -> Clue:
     found = _STAGE_TIME.match(text, max(0, text.rfind('"stageTimestamp"')))
+    found = found or _ONLY_TIME.search(text, 0, 500)
     moment = clocks.timestamp(found[1]) if found else None
     return Clue(instant=moment.instant) if moment else NO_CLUE
 

@@ -77,7 +77,7 @@ def _undo_pasting(text: str) -> str:
         text = text.replace('""', '"')
     if ' \\"' in text[:40]:
         text = text.replace('\\"', '"').replace("\\\\", "\\")
-    text = text.replace("**", "").replace("Âµ", "µ").replace("\xa0", " ")
+    text = text.replace("**", "").replace("\xa0", " ")
     return re.sub(
         r'(?<=[:)\]D])(?:\\n)?(?:[ "`|,;]{0,8}|\t.{0,100})$', "", text, flags=re.MULTILINE
     )

@@ -17,6 +17,8 @@ _PACKAGES = (
 )
 _OWN_CALLER = re.compile(rf"(?:{_PACKAGES})/")
 _CAPNSLOG_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}"
+# Under systemd, up to 3.4 a line has no time, level or package.
+_JOURNAL_SIGN = r"\betcd\[\d+\]: \S"
 CAPNSLOG_HEADER = rf"{_CAPNSLOG_TIME} [CEWNIDT] \| "
 _RAFT_HEADER = r"raft\d{4}/\d\d/\d\d \d\d:\d\d:\d\d [A-Z]+: "
 _TEXT_LINE = re.compile(
@@ -106,6 +108,13 @@ def _read_text(entry: Entry, facts: Facts) -> None:
     if entry.source.component != ETCD and not _OWN_CALLER.match(f"{package}/"):
         facts.add_log(entry, severity, body, attributes)  # other programs use capnslog too
         return
+    add_text_line(entry, severity, body, attributes, facts)
+
+
+def add_text_line(
+    entry: Entry, severity: int, body: str, attributes: dict[str, Value], facts: Facts
+) -> None:
+    """Add a message of the text form, which has its numbers in its words."""
     call = etcd_parser.parse("slow_call", body) if body.endswith(" to execute") else None
     add_line(entry, severity, body, attributes | clip_values(call or {}), facts)
     if call and call["prefix"] and facts.wants.traces and (read := _slow_read(call, entry.time)):
@@ -133,5 +142,5 @@ CAPNSLOG = Format(
     read=_read_text,
     clock=_text_clock,
     continues=lambda entry, previous, line: line[0] in " \t",
-    sign=f"{CAPNSLOG_HEADER}|{_RAFT_HEADER}",
+    sign=f"{CAPNSLOG_HEADER}|{_RAFT_HEADER}|{_JOURNAL_SIGN}",
 )

@@ -4,13 +4,15 @@ import re
 
 from kapi2otel.formats import access, clocks, etcd, klog, timeouts, trace
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
-from kapi2otel.model.records import DEBUG, FATAL, INFO
+from kapi2otel.model.places import ETCD
+from kapi2otel.model.records import DEBUG, ERROR, FATAL, INFO
 from kapi2otel.model.text import Value, valid_unicode
 
 FILE_HEADER = "Log file created at: "
 _LEVEL_TAG = r"\[(?:DEBUG|INFO|WARNING|ERROR|FATAL)\] "
 _TAGGED = re.compile(_LEVEL_TAG)
 _CRASH = ("panic: ", "fatal error: ")
+_HTTP_ERROR = "http: Accept error: "  # Go's server prints it with no header
 _SPANS_LINES = (FILE_HEADER, *_CRASH, "goroutine ", "SIG")
 _OWN_TIME = re.compile(rf'(?:{FILE_HEADER}|(?=\d{{4}}[/-]))(\d[^",\n]{{9,40}})', re.ASCII)
 # By first letter: debug, trace, info, notice, warning, error, fatal, panic, critical.
@@ -48,6 +50,10 @@ def _read(entry: Entry, facts: Facts) -> None:
         level, path, number = entry.header
         attributes = klog.attributes_of(valid_unicode(f"{path}:{number}"), text)
         add_text(entry, severity_of(level), text, attributes, facts)
+    elif text.startswith(_HTTP_ERROR):
+        add_text(entry, ERROR, text, {}, facts)
+    elif entry.source.component == ETCD and not text.startswith(_CRASH):
+        etcd.add_text_line(entry, 0, text, {}, facts)
     elif _TAGGED.match(text):
         add_text(entry, severity_of(text[1]), text, {}, facts)
     else:
@@ -66,10 +72,11 @@ def continues(entry: Entry, previous: str, line: str) -> bool:
 
 TEXT = Format(
     name="text",
-    begins=rf"{_LEVEL_TAG}|\d{{4}}/\d\d/\d\d \d\d:|{FILE_HEADER}|{'|'.join(_CRASH)}",
+    begins=rf"{_LEVEL_TAG}|\d{{4}}/\d\d/\d\d \d\d:|{FILE_HEADER}|{'|'.join(_CRASH)}"
+    "|http: (?:Accept error|TLS handshake error|superfluous|panic serving)",
     read=_read,
     clock=_clock,
     continues=continues,
-    sign=rf"{_LEVEL_TAG}plugin/|{FILE_HEADER}|k8s_control_plane_component",
+    sign=rf"{_LEVEL_TAG}plugin/|{FILE_HEADER}|k8s_control_plane_component|{_HTTP_ERROR}",
     is_loose=True,
 )

@@ -11,7 +11,7 @@ from kapi2otel.formats import audit, catalog, plain, trace
 from kapi2otel.model.counts import Notice, Notify, Trouble
 from kapi2otel.model.entries import Entry, Format, Stamp
 from kapi2otel.model.places import File, Source, line_of
-from kapi2otel.model.text import valid_unicode
+from kapi2otel.model.text import valid_unicode, with_micro_signs
 
 
 @dataclass(slots=True, eq=False)
@@ -166,7 +166,7 @@ class Assembler:
             if entry in self._continued:
                 entry.text = "\n".join(self._continued.pop(entry).lines)
             if not entry.text.isascii():
-                entry.text = valid_unicode(entry.text)
+                entry.text = with_micro_signs(valid_unicode(entry.text))
         return [entry for entry in released if entry.text]
 
     def _seal(self, entries: set[Entry]) -> None:

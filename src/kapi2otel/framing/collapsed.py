@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from kapi2otel.formats import klog, trace
+from kapi2otel.formats import audit, klog, trace
 from kapi2otel.formats.clocks import ISO_TIME
+from kapi2otel.model.places import LINE
 
 _AFTER_LEVEL = klog.HEADER.removeprefix("[IWEF]")
 # Where an entry begins in a line that has lost its breaks, each with a quick sign of its presence.
@@ -28,6 +29,9 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 def restore_breaks(position: int, line: str) -> list[tuple[int, str]]:
     # A header inside an envelope or an audit event is part of a string, not a new entry.
     if line.startswith(('{"', 'time="')) and not line.startswith(('{"level":', '{"ts":')):
+        return [(position, line)]
+    is_the_start = position % LINE == 0 and not _CRI.match(line)
+    if is_the_start and audit.is_the_rest_of_one(line) and not _HEADER.match(line):
         return [(position, line)]
     if _CRI.match(line):  # it may hold any part of a longer line
         cuts = {found.start() for found in _CRI.finditer(line)}

@@ -13,7 +13,7 @@ from kapi2otel.framing.events import TITLE, TOO_LONG, Event, Framed, Labels, Row
 from kapi2otel.framing.rows import Layout
 from kapi2otel.model.counts import Counts, LeftOut, Notice, Notify, Trouble
 from kapi2otel.model.entries import Entry, Stamp
-from kapi2otel.model.places import File, Source, line_of
+from kapi2otel.model.places import MINIKUBE, File, Source, line_of
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.sources import names
 
@@ -26,7 +26,7 @@ _DECORATION = re.compile(
     r"|-- (?:Reboot|No entries) --"
     r"|lines \d+-\d+(?:/\d+)?(?: \(END\))?\s*$|```\w*\s*$"
 )
-_SECTIONS = {"Last Start": "minikube"}
+_SECTIONS = {"Last Start": MINIKUBE}
 _MACHINE = "Running on machine: "
 _COREDNS = re.compile(r"\[[A-Z]+\] plugin/")
 _LOGFMT = re.compile(structured.LOGFMT.begins)
@@ -138,6 +138,8 @@ class Framer:
         if is_bare and lane.last and (line[0] == "\t" or not ANCHOR.search(line, 0, 1000)):
             return False
         prefix = prefixes.listed_prefix(line)
+        if prefix is None and audit.is_the_rest_of_one(line):  # which may quote a log
+            return False
         if prefix is None and not (line[0] == "\t" and self._own(lane).last and depth > 1):
             prefix = self.unlisted.find(
                 line,

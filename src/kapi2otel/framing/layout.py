@@ -15,14 +15,13 @@ from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import File, Source
 from kapi2otel.model.units import MS
 from kapi2otel.sources.compression import CHUNK, Damaged
-from kapi2otel.sources.decoding import decode
 
 _DOCKER_LINE = re.compile(r'\\n", ?"stream"')
 
 
-def first_text(chunks: Iterable[bytes]) -> str:
+def first_text(texts: Iterable[str]) -> str:
     head = ""
-    for text in decode(chunks):
+    for text in texts:
         head += text
         if len(head) >= CHUNK:
             break

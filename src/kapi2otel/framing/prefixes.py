@@ -64,6 +64,8 @@ class Prefix(NamedTuple):
 
 def undecorated(line: str) -> str:
     """Undo what a terminal or a web page did to a line."""
+    if line.startswith(("* ==> ", "* Log file created at: ")):  # older releases of minikube
+        return line[2:]
     if "\xa0" in line and START.match(spaced := line.replace("\xa0", " ")):
         return spaced
     return (_COLOUR.sub("", line) if "\x1b" in line else line).lstrip("\ufeff")

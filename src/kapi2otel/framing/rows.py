@@ -1,23 +1,18 @@
 """Cutting a file's text into rows: its lines, the records of a table, or those of a document."""
 
-import pickle
-import re
 from collections.abc import Iterable, Iterator
-from itertools import count, islice, pairwise
-from typing import Any, NamedTuple
+from itertools import count
+from typing import NamedTuple
 
 from kapi2otel import limits
-from kapi2otel.formats import gotext, klog
-from kapi2otel.formats.clocks import ISO_TIME
-from kapi2otel.framing import delimited, documents, events
+from kapi2otel.formats import audit
+from kapi2otel.framing import cut_event, delimited, documents, order
 from kapi2otel.framing.collapsed import restore_breaks
-from kapi2otel.framing.events import BATCH, TOO_LONG, Row
+from kapi2otel.framing.events import BATCH, TOO_LONG, Framed, Row
 from kapi2otel.framing.whole_entries import whole_entries
 from kapi2otel.framing.wrapping import rejoined
 from kapi2otel.model.places import LINE
 from kapi2otel.sources.compression import Damaged
-from kapi2otel.sources.inputs import read_range
-from kapi2otel.sources.scratch import ScratchFile
 
 
 class Layout(NamedTuple):
@@ -34,21 +29,27 @@ class Layout(NamedTuple):
     has_sections: bool = False  # under titles, as from `tail` or minikube
     newest_first: bool = False
     ties_are_in_order: bool = False  # in a newest-first file, among rows with the same time
+    is_unordered: bool = False  # an export whose rows must be sorted by their stamps
+    cut_lines: int = 0  # at its beginning, that are the rest of an audit event
+
+    @property
+    def is_reordered(self) -> bool:
+        return self.newest_first or self.is_unordered
 
     @property
     def has_lines_in_order(self) -> bool:
-        return not (self.is_collapsed or self.wrapped_at or self.newest_first)
+        return not (self.is_collapsed or self.wrapped_at or self.is_reordered)
 
-
-_LONGEST_TIE = 100_000
 
 # Any line this long is searched for lost breaks, even in a file that began with whole lines.
 _SUSPICIOUS = 8_192
-_TIME = re.compile(rf"{ISO_TIME}|{klog.CLOCK}", re.ASCII)
 
 
 def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
     """Yield batches of rows, oldest first. An empty one means that a live input is quiet."""
+    if layout.cut_lines:
+        yield [(LINE, Framed(audit.AUDIT, audit.WITHHELD, 1))]
+        texts = cut_event.blanked(texts, layout.cut_lines)
     if layout.is_document:
         batches = _document_rows(texts)
     elif layout.delimiter:
@@ -58,7 +59,12 @@ def read_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
         batches = _line_rows(texts, layout)
         if layout.wrapped_at:
             batches = rejoined(batches, layout.wrapped_at)
-    return _reversed(batches, layout.ties_are_in_order) if layout.newest_first else batches
+    if layout.is_unordered:
+        ties_are_reversed = layout.newest_first and not layout.ties_are_in_order
+        batches = order.by_stamp(batches, ties_are_reversed=ties_are_reversed)
+    elif layout.newest_first:
+        batches = order.oldest_first(batches, layout.ties_are_in_order)
+    yield from batches
 
 
 def _line_rows(texts: Iterable[str], layout: Layout) -> Iterator[list[Row]]:
@@ -144,57 +150,3 @@ def _document_rows(texts: Iterable[str]) -> Iterator[list[Row]]:
         raise
     if rows:
         yield rows
-
-
-def _reversed(batches: Iterable[list[Row]], ties_are_in_order: bool) -> Iterator[list[Row]]:
-    damage = None
-    spool, offsets = ScratchFile(), []
-    with spool.file:
-        try:
-            for rows in filter(None, batches):
-                offsets.append(spool.size)
-                spool.append(pickle.dumps(rows))
-        except Damaged as error:
-            damage = error
-
-        def backwards() -> Iterator[Row]:
-            for start, end in reversed(list(pairwise([*offsets, spool.size]))):
-                yield from reversed(pickle.loads(b"".join(read_range(spool.file, start, end))))
-
-        ordered = _restore_ties(backwards()) if ties_are_in_order else backwards()
-        position = -(LINE**2)
-        while rows := list(islice(ordered, BATCH)):
-            # Positions must rise, also through a run of rows that kept its order.
-            yield [
-                (position := max(position + 1, 1 - (at // LINE + 1) * LINE), row)
-                for at, row in rows
-            ]
-    if damage:
-        raise damage
-
-
-def _restore_ties(rows: Iterator[Row]) -> Iterator[Row]:
-    """Turn back each run of rows with one time. A row with none goes with the one above it."""
-    run: list[Row] = []
-    timeless: list[Row] = []
-    run_time = None
-    for row in rows:
-        timeless.append(row)
-        if (time := _time_of(row[1])) is None and len(timeless) < _LONGEST_TIE:
-            continue
-        if time != run_time or len(run) > _LONGEST_TIE:
-            yield from reversed(run)
-            run, run_time = [], time
-        run += timeless
-        timeless = []
-    yield from reversed(run)
-    yield from reversed(timeless)
-
-
-def _time_of(row: Any) -> object:
-    record = gotext.json_value(row) if isinstance(row, str) and row.startswith("{") else row
-    if isinstance(record, dict):
-        event = events.read_event(record)
-        return (event and event.stamp) or object()
-    found = _TIME.search(row, 0, 200) if isinstance(row, str) else None
-    return found[0] if found else None

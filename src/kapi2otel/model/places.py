@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 APISERVER = "kube-apiserver"
 ETCD = "etcd"
+MINIKUBE = "minikube"  # the program on the host, whose lines `minikube logs` holds too
 SERVES_THE_API = (APISERVER, "k3s", "openshift-apiserver")
 
 # A position orders the text of a file: the line number, then the column or event in that line.

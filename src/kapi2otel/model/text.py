@@ -12,6 +12,10 @@ CUT_MARK = "…[cut]"
 # No character takes more than four bytes, so shorter text needs no look.
 SURELY_SHORT = limits.VALUE_BYTES // 4
 
+_MICROSECONDS = [
+    *("µs".encode().decode(page) for page in ("cp437", "cp850", "cp866", "cp1251", "cp1252")),
+    "\\xb5s",
+]
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -35,6 +39,14 @@ def valid_unicode(text: str) -> str:
         return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
     except UnicodeEncodeError:  # a lone surrogate that came from a JSON escape or from UTF-16
         return text.encode(errors="backslashreplace").decode()
+
+
+def with_micro_signs(text: str) -> str:
+    """Spell the unit µs as Go did, where a Windows shell has taken it for a code page's."""
+    for spelling in _MICROSECONDS:
+        if spelling in text:
+            text = text.replace(spelling, "µs")
+    return text
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from pathlib import PurePath
 
-from kapi2otel.model.places import Source
+from kapi2otel.model.places import APISERVER, Source
 
 COMPONENTS = (
     *("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"),
@@ -12,6 +12,7 @@ COMPONENTS = (
 )
 
 _EKS_AUDIT = "kube-apiserver-audit-"
+_OTHER_NAMES = {"kube-audit": APISERVER, "kube-audit-admin": APISERVER}  # AKS's categories
 _COMPRESSED = re.compile(r"\.(?:gz|zst|zstd|xz|bz2)$")
 _DATE = r"\d{4}-?\d\d-?\d\d(?:[-T_.]?\d\d(?:[-:]?\d\d){0,2}(?:\.\d{1,7})?)?"
 _ROTATED = re.compile(
@@ -64,6 +65,7 @@ def identify(source: Source, facts: dict[str, str]) -> Source:
     if pod.startswith(_EKS_AUDIT):  # the same replica as the stream without that word
         pod = known["pod"] = pod.replace("-audit", "", 1)
     if component := known.get("component") or known.get("container") or _component_in(pod):
+        component = _OTHER_NAMES.get(component, component)
         # GKE drops the prefix.
         known["component"] = f"kube-{component}" if f"kube-{component}" in COMPONENTS else component
     return source._replace(**known)

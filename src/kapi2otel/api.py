@@ -12,8 +12,8 @@ from kapi2otel.model.records import LogRecord, Trace
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
+    from kapi2otel.pipeline.logs import Inputs
     from kapi2otel.pipeline.options import Options
-    from kapi2otel.pipeline.run import Inputs
     from kapi2otel.pipeline.summary import Summary
 
 
@@ -29,8 +29,8 @@ def read_log(
     `where` takes the conditions of `--where`, and raises ValueError for one that is not valid.
     Raises InputError if there is no log to read. Lesser problems go to the `kapi2otel` logger.
     """
+    from kapi2otel.pipeline.logs import find_inputs
     from kapi2otel.pipeline.options import Options
-    from kapi2otel.pipeline.run import find_inputs
     from kapi2otel.pipeline.summary import Summary
     from kapi2otel.stages.select import Select
     from kapi2otel.stages.where import Condition
@@ -59,8 +59,8 @@ def parse_block(text: str, *, timezone: tzinfo | None = None, id_salt: str = "")
 
     Raises BlockError unless the text is exactly one readable block.
     """
+    from kapi2otel.pipeline.logs import text_as_input
     from kapi2otel.pipeline.options import Options
-    from kapi2otel.pipeline.run import text_as_input
     from kapi2otel.pipeline.summary import Summary
 
     options = Options(timezone=timezone, id_salt=id_salt)

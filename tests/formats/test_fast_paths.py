@@ -15,8 +15,9 @@ from kapi2otel import limits
 from kapi2otel.diagnose.load import hit_of
 from kapi2otel.model.entries import FOR_A_DIAGNOSIS, FastRequests
 from kapi2otel.pipeline import slices, steps
+from kapi2otel.pipeline.logs import text_as_input
 from kapi2otel.pipeline.options import Options, View, as_they_are
-from kapi2otel.pipeline.run import Run, text_as_input
+from kapi2otel.pipeline.run import Run
 from kapi2otel.pipeline.summary import Summary
 
 PATHS = st.sampled_from(

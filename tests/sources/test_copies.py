@@ -1,8 +1,9 @@
 import gzip
+import json
 
 import pytest
 from support import logs
-from support.common import read, records_of, write
+from support.common import at, read, records_of, report, write
 from support.envelopes import ENVELOPES
 
 from kapi2otel.model.counts import LeftOut
@@ -34,7 +35,9 @@ def test_each_entry_of_overlapping_files_counts_once(entries, first, second, par
     assert (result.shape(), bodies(result)) == (whole.shape(), bodies(whole))
     assert len({item.source.instance for item in result.traces + result.records}) == 1
     shared = set(entries[parts[0]]) & set(entries[parts[1]])
-    assert records_of(tmp_path / "in").counts[LeftOut.COPY] == len(shared)
+    counts = records_of(tmp_path / "in").counts
+    fast_copies = counts[LeftOut.FAST_AUDIT_EVENT] - (450 if entries is AUDIT else 0)
+    assert counts[LeftOut.COPY] + fast_copies == len(shared)
 
 
 def test_a_copy_in_another_envelope_and_an_excerpt(tmp_path):
@@ -58,3 +61,45 @@ def test_replicas_that_print_the_same_line_are_two(tmp_path):
         write(tmp_path / "plain", same + logs.klog(logs.after(1), name), f"{name}.log")
         write(tmp_path / "pods", same, f"kube-system_kube-apiserver-{name}_0a/kube-apiserver/0.log")
     assert (len(read(tmp_path / "plain").records), len(read(tmp_path / "pods").records)) == (4, 2)
+
+
+@pytest.mark.parametrize("entries", [ENTRIES[:100], AUDIT[:100]], ids=["log", "audit log"])
+@pytest.mark.parametrize("whole", ["all.log", "z.log"])
+def test_a_concatenation_erases_no_replica(entries, whole, tmp_path):
+    parts = {"cp-a/x.log": "".join(entries[0::4]), "cp-b/x.log": "".join(entries[1::4])}
+    for name, text in parts.items():
+        write(tmp_path, text, name)
+    alone = report(tmp_path)["instances"], read(tmp_path)
+    write(tmp_path, "".join(parts.values()), whole)
+    assert (report(tmp_path)["instances"], read(tmp_path)) == alone
+    assert len(alone[0]) == 2
+
+
+@pytest.mark.parametrize("style", [{"indent": 2}, {"sort_keys": True}])
+def test_a_reformatted_audit_log_counts_once(style, tmp_path):
+    uri = "/api/v1/pods?limit=5&timeout=1s"
+    events = [logs.audit_event(n, logs.after(n), 700 * (n % 2), requestURI=uri) for n in range(50)]
+    write(tmp_path, "".join(events).replace("&", "\\u0026"), "audit.log")
+    write(tmp_path, "\n".join(json.dumps(json.loads(each), **style) for each in events), "b.json")
+    found = report(tmp_path)
+    assert (found["load"]["requests"], len(found["instances"])) == (50, 1)
+    assert len(read(tmp_path).traces) == 25
+
+
+@pytest.mark.parametrize("name", ["0.log", "z.log"])
+def test_the_plain_tail_of_a_cri_log_that_is_not_on_utc(name, tmp_path):
+    lines = [logs.klog(logs.after(n), f"line {n}") for n in range(120)]
+    stamps = [logs.after(n - 9 * 3600).isoformat() for n in range(100)]
+    write(tmp_path, "".join(map("{}Z stderr F {}".format, stamps, lines)), name)
+    write(tmp_path, "".join(lines[50:]), "tail.log")
+    times = sorted(record.time for record in read(tmp_path).records)
+    assert times == [at("2024-03-04T01:00") + n * 10**9 for n in range(120)]
+
+
+@pytest.mark.parametrize("wanted", ["E0304", "total time"])
+def test_what_grep_found_counts_once(wanted, tmp_path):
+    errors = [logs.klog(logs.after(0.7 * n), f"error {n}\n\tmore", "E") for n in range(30)]
+    text = "".join(sorted(ENTRIES[:160] + errors, key=lambda entry: entry[1:21]))
+    whole = read(write(tmp_path, text))
+    write(tmp_path, "".join(line for line in text.splitlines(True) if wanted in line), "a.log")
+    assert read(tmp_path) == whole

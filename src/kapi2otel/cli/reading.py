@@ -29,7 +29,8 @@ from kapi2otel.stages.select import Select
 from kapi2otel.stages.where import KEYS
 
 if TYPE_CHECKING:
-    from kapi2otel.pipeline.run import Inputs, Output, Run
+    from kapi2otel.pipeline.logs import Inputs
+    from kapi2otel.pipeline.run import Output, Run
 
 Command = Callable[..., Any]
 _REDACT_KEY = "KAPI2OTEL_REDACT_KEY"
@@ -175,7 +176,8 @@ class Reading:
     def find_inputs(
         self, *, writing: Sequence[Path | None] = (), rereadable: bool = False
     ) -> "Inputs":
-        from kapi2otel.pipeline.run import find_inputs, period_of
+        from kapi2otel.pipeline.logs import find_inputs
+        from kapi2otel.pipeline.run import period_of
 
         self.protect(writing)  # now, since a failure writes the summary too
         self._progress.announce("Looking at the input")

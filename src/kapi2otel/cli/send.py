@@ -32,7 +32,8 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
     """
     from kapi2otel.delivery.state_file import StateFile
     from kapi2otel.pipeline.deliver import send_all
-    from kapi2otel.pipeline.run import Run, watch_inputs
+    from kapi2otel.pipeline.logs import watch_inputs
+    from kapi2otel.pipeline.run import Run
 
     pipes = [name for name in reading.arguments if name == "-" or Path(name).is_fifo()]
     if pipes and state:

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Protocol
 
+from kapi2otel import limits
+from kapi2otel.model.counts import Counts, LeftOut
 from kapi2otel.pipeline.merge import Turn
-from kapi2otel.rebuild.parts import Part
+from kapi2otel.rebuild.parts import Part, Role
 from kapi2otel.sources.scratch import scratch_database, using_scratch
 
 _AT_A_TIME = 300
@@ -25,26 +27,28 @@ class Ordering(Protocol):
 class Merged:
     """For inputs that are each in order: a part waits only for the others to catch up."""
 
-    def __init__(self) -> None:
-        self._ahead: list[tuple[int, int, Part]] = []
+    def __init__(self, ranks: dict[str, int]) -> None:
+        self._ranks = ranks
+        self._ahead: list[tuple[int, int, int, Part]] = []
         self._arrivals = count()
 
     def add(self, parts: list[Part], turn: Turn) -> tuple[list[Part], int]:
         if turn.is_alone and not self._ahead:
             return parts, turn.horizon
         for part in parts:
-            heapq.heappush(self._ahead, (part.origin.logged_at, next(self._arrivals), part))
+            place = part.origin.logged_at, _rank(part, self._ranks), next(self._arrivals)
+            heapq.heappush(self._ahead, (*place, part))
         ready = []
         while self._ahead and self._ahead[0][0] <= turn.horizon:
-            ready.append(heapq.heappop(self._ahead)[2])
+            ready.append(heapq.heappop(self._ahead)[-1])
         return ready, turn.horizon
 
     def rest(self) -> Iterator[list[Part]]:
         ahead, self._ahead = self._ahead, []
-        yield [part for _, _, part in sorted(ahead)]
+        yield [part for *_, part in sorted(ahead)]
 
     def held(self) -> list[Part]:
-        return [part for _, _, part in self._ahead]
+        return [part for *_, part in self._ahead]
 
 
 class Sorted:
@@ -53,24 +57,54 @@ class Sorted:
     Every part waits in a temporary database until all have been read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, ranks: dict[str, int]) -> None:
+        self._ranks = ranks
         self._database = scratch_database(
-            "CREATE TABLE parts (time INTEGER, part BLOB)", "CREATE INDEX by_time ON parts (time)"
+            "CREATE TABLE parts (time INTEGER, rank INTEGER, part BLOB)",
+            "CREATE INDEX by_time ON parts (time, rank)",
         )
 
     def add(self, parts: list[Part], turn: Turn) -> tuple[list[Part], int]:
-        rows = [(part.origin.logged_at, pickle.dumps(part)) for part in parts]
+        rows = [
+            (part.origin.logged_at, _rank(part, self._ranks), pickle.dumps(part)) for part in parts
+        ]
         with using_scratch():
-            self._database.executemany("INSERT INTO parts VALUES (?, ?)", rows)
+            self._database.executemany("INSERT INTO parts VALUES (?, ?, ?)", rows)
         return [], 0
 
     def rest(self) -> Iterator[list[Part]]:
         with using_scratch():
             self._database.commit()
-            cursor = self._database.execute("SELECT part FROM parts ORDER BY time, rowid")
+            cursor = self._database.execute("SELECT part FROM parts ORDER BY time, rank, rowid")
         while rows := cursor.fetchmany(_AT_A_TIME):
             yield [pickle.loads(row[0]) for row in rows]
         self._database.close()
 
     def held(self) -> list[Part]:
         return []  # a run that saves its position is never sorted
+
+
+def _rank(part: Part, ranks: dict[str, int]) -> int:
+    """Of an audit event's copies, the one in the best file must come first."""
+    return ranks.get(part.origin.file.name, 0) + 1 if part.role is Role.AUDIT else 0
+
+
+class AuditCopies:
+    """Leaves out an audit event that came before. In order of time, its copies come together."""
+
+    def __init__(self, counts: Counts) -> None:
+        self._counts = counts
+        self._recent: dict[tuple[str, int], None] = {}
+
+    def without_copies(self, parts: list[Part]) -> list[Part]:
+        kept = []
+        for part in parts:
+            if part.role is Role.AUDIT and part.audit_id:
+                if (part.audit_id, part.start) in self._recent:
+                    self._counts[LeftOut.COPY] += 1
+                    continue
+                self._recent[part.audit_id, part.start] = None
+            kept.append(part)
+        if len(self._recent) > 2 * limits.PENDING_JOINS:
+            self._recent = dict.fromkeys(list(self._recent)[-limits.PENDING_JOINS :])
+        return kept

@@ -9,19 +9,20 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple
+from typing import Generic
 
 from kapi2otel import limits
-from kapi2otel.model.counts import Count, Notice, Trouble
+from kapi2otel.model.counts import Notice, Trouble
 from kapi2otel.model.entries import FastRequests, Wants
-from kapi2otel.model.places import ByteRange, Source
+from kapi2otel.model.places import ByteRange
 from kapi2otel.model.records import Records
 from kapi2otel.model.units import NEVER, SECOND, utc
 from kapi2otel.model.words import nanoseconds
+from kapi2otel.pipeline.logs import Inputs
 from kapi2otel.pipeline.merge import Merger, Turn, gathered
 from kapi2otel.pipeline.options import Options, Plan, Product, View
-from kapi2otel.pipeline.ordering import Merged, Ordering, Sorted
-from kapi2otel.pipeline.samples import has_access_lines, has_audit_events, heads_of
+from kapi2otel.pipeline.ordering import AuditCopies, Merged, Ordering, Sorted
+from kapi2otel.pipeline.samples import has_access_lines, has_audit_events
 from kapi2otel.pipeline.slices import Slice, scan_slice
 from kapi2otel.pipeline.steps import Result, build_requests, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
@@ -32,8 +33,7 @@ from kapi2otel.rebuild.joins import Joiner
 from kapi2otel.rebuild.parts import Joined
 from kapi2otel.sources.bookmarks import Bookmarks, Mark, State
 from kapi2otel.sources.compression import is_compressed
-from kapi2otel.sources.copies import Copies
-from kapi2otel.sources.discovery import Finder, RotatedSet, Watcher
+from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.inputs import POLL_SECONDS, Input
 from kapi2otel.sources.stop import Stop
 
@@ -46,40 +46,6 @@ class Output(Generic[Product]):
     products: list[Product]
     horizon: int  # as far as the inputs are in order, nothing earlier is still to come
     is_quiet: bool = False  # every input is live, and has nothing new
-
-
-class Inputs(NamedTuple):
-    """The logs that the arguments stand for, examined and ready to be read."""
-
-    sets: list[RotatedSet]
-    findings: list[Findings]
-    watcher: Watcher | None = None
-
-
-def find_inputs(
-    arguments: list[str], options: Options, summary: Summary, *, rereadable: bool = False
-) -> Inputs:
-    finder = Finder(summary.notify)
-    sets = finder.find(arguments, rereadable=rereadable)
-    summary.passed_over = finder.passed_over
-    summary.counts[Count.FILES_PASSED_OVER] += len(finder.passed_over)
-    return Inputs(sets, examine(sets, options))
-
-
-def watch_inputs(arguments: list[str], options: Options, summary: Summary) -> Inputs:
-    watcher = Watcher(arguments, summary.notify)
-    sets = watcher.new_sets(known=())
-    if not sets:
-        text = f"no log in {', '.join(arguments)} yet; waiting for one."
-        summary.notify(Notice(Trouble.NOTE, text))
-    return Inputs(sets, examine(sets, options), watcher)
-
-
-def text_as_input(text: str, options: Options) -> Inputs:
-    content = text.encode(errors="backslashreplace")
-    found = Input("text", len(content), time.time(), lambda: iter([content] if content else []))
-    sets = [RotatedSet("text", Source(), [found])]
-    return Inputs(sets, examine(sets, options))
 
 
 class Run(Generic[Product]):
@@ -110,12 +76,12 @@ class Run(Generic[Product]):
             stop=stop or Stop(),
             bookmarks=self._bookmarks,
             folders=inputs.watcher.folders if inputs.watcher else None,
-            copies=Copies(heads_of(inputs.sets), summary.counts),
+            copies=inputs.copies(),
             chunk_size=limits.TEXT_IN_HAND // min(max(len(inputs.sets), 8), limits.OPEN_INPUTS),
             prompt=prompt,
             resumable=state is not None,
         )
-        self._files = [found for rotated in inputs.sets for found in rotated.inputs]
+        self._files = inputs.files
         streams = self._streams(inputs.sets, inputs.findings)
         self._merger = Merger(streams, self._context.stop, self._discover if follow else None)
         self._joiner = Joiner(expects_etcd=any(found.has_etcd for found in inputs.findings))
@@ -127,7 +93,8 @@ class Run(Generic[Product]):
         is_told_twice = counts_all and must_sort and any(map(has_access_lines, others))
         self._plan = Plan(options, view, is_told_twice)
         self._gathers = self._plan.wants.lets_most_lines_be_counted and not is_streamed
-        self._ordering: Ordering = Sorted() if must_sort else Merged()
+        self._ordering: Ordering = (Sorted if must_sort else Merged)(inputs.overlaps.ranks)
+        self._audit_copies = AuditCopies(summary.counts)
 
     def outputs(self) -> Generator[Output[Product], None, None]:
         """Yield what each batch gives. Close this if it is not read to its end: it has workers."""
@@ -169,7 +136,7 @@ class Run(Generic[Product]):
         for turn, result in read:
             self._summary.add(result.tally)
             parts, reached = self._ordering.add(result.parts, turn)
-            joiner.add_all(parts)
+            joiner.add_all(self._audit_copies.without_copies(parts))
             if turn.entries:
                 joiner.advance(reached)
             elif self._context.prompt:
@@ -182,7 +149,7 @@ class Run(Generic[Product]):
         is_cut_short = any(stream.was_cut_short for stream in self._merger.unfinished_streams())
         if not (self._context.resumable and is_cut_short):
             for parts in self._ordering.rest():
-                joiner.add_all(parts)
+                joiner.add_all(self._audit_copies.without_copies(parts))
                 yield Output([], joiner.horizon()), self._finished()
                 if isinstance(self._ordering, Sorted) and self._context.stop.is_requested():
                     return

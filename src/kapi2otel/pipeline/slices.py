@@ -17,7 +17,6 @@ from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.places import LINE, ByteRange
 from kapi2otel.model.units import MINUTE
 from kapi2otel.sources.compression import CHUNK, Damaged
-from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.inputs import Input, read_range
 
@@ -84,7 +83,7 @@ def read_slice(stub: Entry, stored: ByteRange, facts: Facts) -> None:
         facts.notices.append(error.notice(stub.file.name))
 
 
-def sliced_rows(found: Input, layout: Layout, scan: Scan, copies: Copies) -> Iterator[list[Row]]:
+def sliced_rows(found: Input, layout: Layout, scan: Scan) -> Iterator[list[Row]]:
     assert found.path
     step = limits.SLICE_BYTES
     starts = range(0, found.size, step)
@@ -92,7 +91,7 @@ def sliced_rows(found: Input, layout: Layout, scan: Scan, copies: Copies) -> Ite
     lines_before = 0
     for each in scan(ranges):
         offset = lines_before * LINE
-        if each.edges and not _may_hold_a_copy(each.edges, found.name, copies):
+        if each.edges:
             yield [(offset + LINE, Framed(audit.AUDIT, each.edges[1], each.lines, each.stored))]
         else:
             with open(found.path, "rb") as file:
@@ -100,11 +99,3 @@ def sliced_rows(found: Input, layout: Layout, scan: Scan, copies: Copies) -> Ite
                 for rows in read_rows(decode(chunks), layout):
                     yield [(offset + position, row) for position, row in rows]
         lines_before, found.bytes_read = lines_before + each.lines, each.stored.end
-
-
-def _may_hold_a_copy(edges: tuple[str, str], file: str, copies: Copies) -> bool:
-    first, last = (audit.AUDIT.clock(line).instant for line in edges)
-    if copies.has_twin(file) or first is None or last is None or last < first:
-        return True
-    beginnings = (audit.AUDIT.clock(line).instant or 0 for line in copies.first_lines(but=file))
-    return any(first - _DISORDER <= time <= last + _DISORDER for time in beginnings)

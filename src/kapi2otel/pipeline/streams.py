@@ -149,12 +149,12 @@ class Stream:
         damage: list[Damaged] = []
         batches = read_rows(self._noting_ends(until_damage(decode(chunks), damage)), layout)
         if self._context.scan and layout.is_plain and can_be_sliced(found):
-            sliced = sliced_rows(found, layout, self._context.scan, self._context.copies)
+            sliced = sliced_rows(found, layout, self._context.scan)
             batches = takewhile(lambda rows: not self._context.stop.is_requested(), sliced)
         try:
             for rows in batches:
                 self._framer.feed(rows)
-                if progress and rows:
+                if progress and rows and not layout.is_unordered:
                     progress.reached = rows[-1][0] + 1
                 is_timed = found.live is not None and self._context.prompt
                 entries = (
@@ -170,7 +170,7 @@ class Stream:
             self._context.notify(damage[0].notice(found.name))
         if progress:
             progress.has_ended = True
-            if layout.newest_first:  # more at its end would be older, and so before every position
+            if layout.is_reordered:  # more at its end may be older, and so before any position
                 progress.held_at = BEGINNING
 
     def _until_stopped(self, chunks: Iterable[bytes], *, is_live: bool) -> Iterator[bytes]:
@@ -231,7 +231,7 @@ class Stream:
             return entries
         self._calendar.date(entries)
         self.time = entries[-1].time
-        entries = self._context.copies.without_copies(entries, self._framer.assembler.waiting)
+        entries = self._context.copies.without_copies(entries, self._context.counts)
         self._versions.add_to(entries)
         return self._without_sent(entries) if self._resumed else entries
 
@@ -251,4 +251,4 @@ class Stream:
 
 def _is_appended_to(found: Input) -> bool:
     layout = layout_of(found)
-    return not (layout.is_document or layout.delimiter or layout.newest_first)
+    return not (layout.is_document or layout.delimiter or layout.is_reordered)

@@ -1,18 +1,20 @@
 """What must be known of each log before it is read: its year, its zone and who wrote it."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from kapi2otel.dating import clues
+from kapi2otel.dating import clues, opening
 from kapi2otel.dating.calendar import Calendar, Opening
-from kapi2otel.formats import audit, clocks, etcd, klog, plain, structured
+from kapi2otel.formats import audit, clocks, etcd, plain, structured
 from kapi2otel.formats.components import component_in
 from kapi2otel.model.entries import Entry
-from kapi2otel.model.places import ETCD, SERVES_THE_API, Source
+from kapi2otel.model.places import ETCD, MINIKUBE, SERVES_THE_API, Source
 from kapi2otel.model.units import DAY, SECOND
 from kapi2otel.pipeline.audit_match import match_audit_logs
 from kapi2otel.pipeline.options import Options
+from kapi2otel.pipeline.overlaps import Overlaps
 from kapi2otel.pipeline.samples import holds_any, layout_of, sampled
 from kapi2otel.sources.discovery import RotatedSet
 
@@ -33,18 +35,36 @@ class Findings:
     is_audit: bool
     has_etcd: bool  # it is a member's log, or may have one mixed in
 
+    def take_zone(self, utc_offset: int) -> None:
+        self.opening = self.opening._replace(utc_offset=utc_offset)
+        self.begins_at -= utc_offset
+        self.zone_is_known = True
+
 
 def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
     findings = [_examine(rotated, options) for rotated in sets]
-    known = [found for found in findings if found.year_is_known and found.begins_at]
-    witness = max(known, key=lambda other: other.is_audit, default=None)
+    dated = sorted(found.begins_at for found in findings if found.year_is_known and found.begins_at)
+    audited = [found.begins_at for found in findings if found.is_audit]
     for index, found in enumerate(findings):
-        if witness and not found.year_is_known:  # logs that are given together are of one time
-            findings[index] = _examine(sets[index], options, beside=witness.begins_at)
-            findings[index].year_is_known = witness.is_audit
-    if any(found.is_audit for found in findings):
+        if dated and not found.year_is_known:  # logs that are given together are of one time
+            found = findings[index] = _examine(sets[index], options, beside=dated[len(dated) // 2])
+            found.year_is_known = any(abs(found.begins_at - at) < 7 * DAY for at in audited)
+    if audited:
         _relate_audit_logs(list(zip(sets, findings, strict=True)))
     return findings
+
+
+def unite_copies(findings: list[Findings], overlaps: Overlaps) -> None:
+    """Give every copy of a process's log the name and the zone that the best copy has."""
+    sources = {}
+    for head, best in overlaps.same_process:
+        found, known = findings[head.set_index], findings[best.set_index]
+        if found is not known:
+            sources[found.source] = best.source
+        if known.zone_is_known and not found.zone_is_known:
+            found.take_zone(known.opening.utc_offset)
+    for found in findings:  # an audit log may have its server's source
+        found.source = sources.get(found.source, found.source)
 
 
 def _relate_audit_logs(logs: list[tuple[RotatedSet, Findings]]) -> None:
@@ -64,9 +84,7 @@ def _relate_audit_logs(logs: list[tuple[RotatedSet, Findings]]) -> None:
                 owners[index] |= match.writers
             seen_ids[index] |= match.audit_ids
             if not found.zone_is_known and match.utc_offset is not None:
-                found.opening = found.opening._replace(utc_offset=match.utc_offset)
-                found.begins_at -= match.utc_offset
-                found.zone_is_known = True
+                found.take_zone(match.utc_offset)
     taken = set[Source]().union(*owners.values())
     for index, rotated in audits.items():
         beside = [found for other, found in servers if _folder(other) == _folder(rotated)]
@@ -89,16 +107,15 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     is_audit = 2 * sum(e.run_length for e in head if e.format is audit.AUDIT) > len(head)
     # A block's clock can be compared with a time that is known, but a plain log has none.
     has_instants = any(entry.stamp or entry.format is structured.JSON for entry in head)
+    own_zones = _own_zones(rotated)
     wall = offset = None
     needs_zone = options.timezone is None and not is_audit
     entries: list[Entry] | None = head
     while entries is not None:
-        for entry in entries:
-            if wall is None or entry.format is not klog.KLOG or entry.stamp:
-                clue = clues.find_clue(entry, stamps_are_live=live)
-                wall, offset = wall or clue.wall, clue.utc_offset if offset is None else offset
-                if wall and (offset is not None or not needs_zone):
-                    break
+        wall = wall or opening.dated_wall(entries, stamps_are_live=live)
+        if needs_zone and offset is None:
+            others = [each for each in entries if each.source.component not in own_zones]
+            offset = opening.zone_of(others, stamps_are_live=live)
         if wall or options.year:
             if offset is not None or not needs_zone:
                 break
@@ -109,8 +126,8 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     modified = int(min(found.modified for found in rotated.inputs)) * SECOND
     latest = beside + 182 * DAY if beside else modified
     not_after = wall or (stamp.wall if stamp else latest)
-    opening = Opening(not_after, offset or 0, live, beside, _own_zones(rotated))
-    Calendar(opening, options.year, options.timezone).date(head)
+    start = Opening(not_after, offset or 0, live, beside, tuple(own_zones.items()))
+    Calendar(start, options.year, options.timezone).date(head)
     has_wall_clocks = any(entry.format.has_klog_header or "Trace" in entry.text for entry in head)
     source = _identified(rotated.source, head)
     writers = {
@@ -123,8 +140,8 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     return Findings(
         source=source,
         writers={writer for writer in writers if writer.service in SERVES_THE_API},
-        opening=opening,
-        begins_at=head[0].time if head else 0,
+        opening=start,
+        begins_at=_beginning(head),
         year_is_known=bool(wall or options.year),
         zone_is_known=offset is not None
         or not needs_zone
@@ -133,6 +150,13 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
         is_audit=is_audit,
         has_etcd=not services.isdisjoint((ETCD, "k3s")) or any(map(_ETCD_SIGN.search, texts)),
     )
+
+
+def _beginning(head: list[Entry]) -> int:
+    """Return the time of the first entry that lies near most of the others."""
+    times = [entry.time for entry in head]
+    middle = sorted(times)[len(times) // 2] if times else 0
+    return next((time for time in times if abs(time - middle) < clues.LONG_GAP), 0)
 
 
 def _states_a_date(entry: Entry) -> bool:
@@ -150,14 +174,12 @@ def _identified(source: Source, head: list[Entry]) -> Source:
     )
 
 
-def _own_zones(rotated: RotatedSet) -> tuple[tuple[str, int], ...]:
-    """Find the sections, such as the host's in `minikube logs`, that have a clock of their own."""
-    zones: dict[str, int] = {}
+def _own_zones(rotated: RotatedSet) -> dict[str, int]:
+    """Find the zone of the host's section in `minikube logs`, which has a clock of its own."""
+    votes: Counter[int] = Counter()
     in_sections = [found for found in rotated.inputs[:1] if layout_of(found).has_sections]
-    for entries in sampled(
-        in_sections, rotated.source, lambda text: "==> " in text or " m=+" in text
-    ):
+    for entries in sampled(in_sections, rotated.source, bool):
         for entry in entries:
-            if (offset := clues.quoted_zone(entry)) is not None:
-                zones.setdefault(entry.source.component, offset)
-    return tuple(zones.items())
+            if entry.source.component == MINIKUBE:
+                votes.update(clues.quoted_zones(entry))
+    return {MINIKUBE: votes.most_common(1)[0][0]} if votes else {}

@@ -1,0 +1,70 @@
+"""The logs that a command's arguments stand for, examined and ready to be read."""
+
+import time
+from dataclasses import dataclass
+
+from kapi2otel.model.counts import Count, Notice, Trouble
+from kapi2otel.model.places import Source
+from kapi2otel.pipeline.options import Options
+from kapi2otel.pipeline.overlaps import Overlaps, find_overlaps
+from kapi2otel.pipeline.samples import sampled
+from kapi2otel.pipeline.summary import Summary
+from kapi2otel.pipeline.survey import Findings, examine, unite_copies
+from kapi2otel.sources.copies import Copies
+from kapi2otel.sources.discovery import Finder, RotatedSet, Watcher
+from kapi2otel.sources.inputs import Input
+
+
+@dataclass
+class Inputs:
+    sets: list[RotatedSet]
+    findings: list[Findings]
+    overlaps: Overlaps
+    watcher: Watcher | None = None
+
+    @property
+    def files(self) -> list[Input]:
+        return [found for rotated in self.sets for found in rotated.inputs]
+
+    def copies(self) -> Copies:
+        """Read the files that others are copies of, so that those can be left out."""
+        copies = Copies(self.overlaps.better)
+        originals = set[str]().union(*self.overlaps.better.values())
+        for found in self.files:
+            if found.name in originals:
+                for entries in sampled([found], Source(), bool, in_whole_entries=True):
+                    copies.remember(entries)
+        return copies
+
+
+def _examined(sets: list[RotatedSet], options: Options, watcher: Watcher | None = None) -> Inputs:
+    findings = examine(sets, options)
+    overlaps = find_overlaps(sets, [found.source for found in findings])
+    unite_copies(findings, overlaps)
+    return Inputs(sets, findings, overlaps, watcher)
+
+
+def find_inputs(
+    arguments: list[str], options: Options, summary: Summary, *, rereadable: bool = False
+) -> Inputs:
+    finder = Finder(summary.notify)
+    sets = finder.find(arguments, rereadable=rereadable)
+    summary.passed_over = finder.passed_over
+    summary.counts[Count.FILES_PASSED_OVER] += len(finder.passed_over)
+    return _examined(sets, options)
+
+
+def watch_inputs(arguments: list[str], options: Options, summary: Summary) -> Inputs:
+    watcher = Watcher(arguments, summary.notify)
+    sets = watcher.new_sets(known=())
+    if not sets:
+        text = f"no log in {', '.join(arguments)} yet; waiting for one."
+        summary.notify(Notice(Trouble.NOTE, text))
+    return _examined(sets, options, watcher)
+
+
+def text_as_input(text: str, options: Options) -> Inputs:
+    content = text.encode(errors="backslashreplace")
+    found = Input("text", len(content), time.time(), lambda: iter([content] if content else []))
+    sets = [RotatedSet("text", Source(), [found])]
+    return _examined(sets, options)

@@ -1,0 +1,200 @@
+"""Finding the files that share entries: copies, excerpts, tails and concatenations.
+
+Two files overlap if the first entries of one are in the other. Each entry is then taken from the
+best file that has it.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from operator import attrgetter
+
+from kapi2otel.formats import audit, trace
+from kapi2otel.model.entries import Entry
+from kapi2otel.model.places import Source
+from kapi2otel.model.units import MINUTE, NEVER
+from kapi2otel.pipeline.samples import holds_any, sampled
+from kapi2otel.sources.copies import has_own_time
+from kapi2otel.sources.decoding import decode
+from kapi2otel.sources.discovery import RotatedSet
+from kapi2otel.sources.inputs import Input
+
+_FIRST_ENTRIES = 20
+_FEW_MARKS = 8  # that are quicker to seek one by one
+# A part of an entry that no envelope rewrites: its audit id, or its time less the hour.
+_AUDIT_ID = re.compile(r'auditID\\*": ?\\*"([^"\\]{1,64})')
+_TIME = re.compile(r":\d\d:\d\d(?:\.\d+)?|:\d{10,13}\.\d+")
+_names = attrgetter("component", "pod", "node", "cluster")
+
+
+@dataclass(eq=False)
+class Head:
+    """A file, and how it begins."""
+
+    found: Input
+    set_index: int
+    source: Source
+    entries: list[Entry]
+    holds: list["Head"] = field(default_factory=list)  # the files that begin inside it
+    is_a_concatenation: bool = False
+
+    @property
+    def is_audit(self) -> bool:
+        return self.entries[0].format is audit.AUDIT
+
+    @property
+    def audited_at(self) -> int:
+        return audit.AUDIT.clock(self.entries[0].text).instant or 0
+
+
+@dataclass
+class Overlaps:
+    ranks: dict[str, int] = field(default_factory=dict)  # of files by name; the best is lowest
+    better: dict[str, set[str]] = field(default_factory=dict)  # of files that are no audit logs
+    # Each file of a process that has several such, and the best of them.
+    same_process: list[tuple[Head, Head]] = field(default_factory=list)
+
+
+def find_overlaps(sets: list[RotatedSet], sources: list[Source]) -> Overlaps:
+    files = [(found, index) for index, rotated in enumerate(sets) for found in rotated.inputs]
+    if len(files) < 2:
+        return Overlaps()
+    heads = [head for found, index in files if (head := _head_of(found, index, sources[index]))]
+    _find_holders(heads)
+    for head in heads:
+        head.is_a_concatenation = _is_a_concatenation(head)
+    families = {head: [head] for head in heads}
+    for head in heads:
+        for held in head.holds:
+            is_one_process = not (head.is_a_concatenation or held.is_a_concatenation)
+            if is_one_process and families[head] is not families[held]:
+                families[head] += families[held]
+                families |= dict.fromkeys(families[held], families[head])
+    heads.sort(key=lambda head: _rank(head, has_copies=len(families[head]) > 1))
+    overlaps = Overlaps({head.found.name: rank for rank, head in enumerate(heads)})
+    for head in heads:
+        family = sorted(families[head], key=lambda each: overlaps.ranks[each.found.name])
+        better = family[: family.index(head)]
+        overlaps.same_process += [(head, best) for best in better[:1]]
+        if head.is_a_concatenation:
+            rank = overlaps.ranks[head.found.name]
+            better = [each for each in head.holds if overlaps.ranks[each.found.name] < rank]
+        if better and not head.is_audit:
+            overlaps.better[head.found.name] = {each.found.name for each in better}
+    return overlaps
+
+
+def _rank(head: Head, *, has_copies: bool) -> tuple[bool, bool, bool, bool, int]:
+    """Put first the file that says most: of whose it is, of its zone, and of the log."""
+    comes_last = head.is_a_concatenation or head.found.live is not None
+    is_named = bool(head.source.pod or head.source.node)
+    # Audit logs may share events though neither begins in the other. The smaller is then a part.
+    size = -_size(head.found) if has_copies else head.found.size
+    return comes_last, not has_copies, not is_named, not head.entries[0].stamp, size
+
+
+def _size(found: Input) -> int:
+    return sum(map(len, found.peek()))
+
+
+def _head_of(found: Input, set_index: int, source: Source) -> Head | None:
+    first = next(sampled([found], source, bool), [])
+    entries = list(islice(filter(_mark, first), _FIRST_ENTRIES))
+    return Head(found, set_index, entries[0].source, entries) if entries else None
+
+
+def _mark(entry: Entry) -> str:
+    if entry.format is audit.AUDIT:
+        return found[1] if (found := _AUDIT_ID.search(entry.text)) else ""
+    if entry.format is trace.FRAGMENT:
+        return ""
+    found = _TIME.search(entry.text if has_own_time(entry) else str(entry.stamp))
+    return found[0] if found else ""
+
+
+def _identity(entry: Entry) -> str:
+    if entry.format is audit.AUDIT:
+        return _mark(entry)
+    return " ".join(entry.text.partition("\n")[0].split())[:200].partition(" Trace[")[0]
+
+
+def _find_holders(heads: list[Head]) -> None:
+    first_of_sets = {head.set_index: head for head in reversed(heads)}.values()
+    by_mark: dict[str, list[Head]] = {}
+    for head in heads:
+        # An audit event's copies are found by its id, so only whose log it is must be known here.
+        if not head.is_audit or head in first_of_sets:
+            by_mark.setdefault(_mark(head.entries[0]), []).append(head)
+    for head, following in zip(heads, [*heads[1:], None], strict=True):
+        ends_at = following.audited_at if following and following.set_index == head.set_index else 0
+        begins_alike = len(by_mark.get(_mark(head.entries[0]), ())) > 1
+        sought = {
+            mark: candidates
+            for mark, alike in by_mark.items()
+            if (candidates := [other for other in alike if _may_hold(head, other)])
+            if begins_alike or not head.is_audit or _covers(head, ends_at, candidates[0])
+        }
+        is_in_order = head.is_audit and not begins_alike
+        until = max(each[0].audited_at for each in sought.values()) if sought else 0
+        for mark in _marks_in(head, set(sought), until if is_in_order else NEVER):
+            head.holds += [other for other in sought[mark] if _holds(head, other)]
+
+
+def _may_hold(head: Head, other: Head) -> bool:
+    if other is head or head.is_audit != other.is_audit:
+        return False
+    if head.is_audit and head.set_index == other.set_index:
+        return False
+    names = zip(_names(head.source), _names(other.source), strict=True)
+    return not any(ours and theirs and ours != theirs for ours, theirs in names)
+
+
+def _covers(head: Head, ends_at: int, other: Head) -> bool:
+    return head.audited_at - MINUTE <= other.audited_at <= (ends_at or NEVER) + MINUTE
+
+
+def _marks_in(head: Head, marks: set[str], until: int) -> Iterator[str]:
+    """Yield the marks that a file holds. An audit log is searched only up to a time."""
+    before = ""
+    for text in decode(head.found.peek()) if marks else ():
+        text, before = before + text, text[-100:]
+        if len(marks) <= _FEW_MARKS:
+            found = {mark for mark in marks if mark in text}
+        else:
+            found = marks.intersection((_AUDIT_ID if head.is_audit else _TIME).findall(text))
+        yield from sorted(found)
+        marks -= found
+        reached = audit.AUDIT.clock(text).instant if until < NEVER else None
+        if not marks or (reached or 0) > until + MINUTE:
+            return
+
+
+def _holds(head: Head, other: Head) -> bool:
+    """Tell whether a file has another's first entries, as far as it goes."""
+    if head.is_audit:
+        return True
+    marks = {_mark(entry) for entry in other.entries}
+    wanted = {_identity(entry): entry for entry in other.entries}
+    batches = sampled([head.found], head.source, lambda text: holds_any(text, marks))
+    shared, goes_on = set(), False
+    for entry in filter(_mark, chain.from_iterable(batches)):
+        goes_on = (identity := _identity(entry)) not in wanted
+        if not goes_on:
+            shared.add(identity)
+            # A number that was drawn at random is in one log only.
+            if trace.id_in(entry.text) or len(shared) >= min(len(wanted), _FIRST_ENTRIES // 2):
+                return True
+    return bool(shared) and not goes_on
+
+
+def _is_a_concatenation(head: Head) -> bool:
+    """Tell whether a file is made of several others, and so is not one process's."""
+    if len(head.holds) < 2:
+        return False
+    whole, parts = _size(head.found), dict[str, int]()
+    for held in head.holds:
+        if (size := _size(held.found)) < whole:
+            mark = _mark(held.entries[0])
+            parts[mark] = max(size, parts.get(mark, 0))
+    return len(parts) > 1 and sum(parts.values()) >= 0.99 * whole

@@ -1,6 +1,6 @@
 """Turn a kube-apiserver log into OpenTelemetry traces and log records. See docs/python.md."""
 
-from kapi2otel.api import parse_block, read_log, to_readable_spans
+from kapi2otel.api import parse_block, read_log, read_report, read_requests, to_readable_spans
 from kapi2otel.errors import BlockError, Error, InputError
 from kapi2otel.model.records import LogRecord, Span, Trace
 
@@ -13,5 +13,7 @@ __all__ = [
     "Trace",
     "parse_block",
     "read_log",
+    "read_report",
+    "read_requests",
     "to_readable_spans",
 ]

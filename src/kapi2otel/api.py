@@ -1,10 +1,11 @@
 """The public functions. They import the stages when called, so that the package loads quickly."""
 
+import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import tzinfo
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kapi2otel.errors import BlockError
 from kapi2otel.model.records import LogRecord, Trace
@@ -29,6 +30,55 @@ def read_log(
     `where` takes the conditions of `--where`, and raises ValueError for one that is not valid.
     Raises InputError if there is no log to read. Lesser problems go to the `kapi2otel` logger.
     """
+    yield from _read(*_found(inputs, year, timezone, id_salt, where))
+
+
+def read_requests(
+    *inputs: str | os.PathLike[str],
+    year: int | None = None,
+    timezone: tzinfo | None = None,
+    id_salt: str = "",
+    where: str | Iterable[str] = (),
+) -> Iterator[dict[str, Any]]:
+    """Yield the rows of `kapi2otel requests --json`. The arguments are those of `read_log`."""
+    from kapi2otel.pipeline.storing import FOR_A_LISTING, fill
+    from kapi2otel.report.request_forms import as_records
+    from kapi2otel.report.request_rows import each_request
+    from kapi2otel.store.database import Store
+
+    found, options, summary = _found(inputs, year, timezone, id_salt, where)
+    with Store() as store:
+        fill(store, found, options, FOR_A_LISTING, summary)
+        yield from as_records(store, each_request())
+
+
+def read_report(
+    *inputs: str | os.PathLike[str],
+    year: int | None = None,
+    timezone: tzinfo | None = None,
+    id_salt: str = "",
+    where: str | Iterable[str] = (),
+) -> dict[str, Any]:
+    """Return the content of `kapi2otel report --json`. The arguments are those of `read_log`."""
+    from kapi2otel.pipeline.storing import FOR_A_REPORT, fill
+    from kapi2otel.report.assemble import build_report
+    from kapi2otel.report.model import InputFacts
+    from kapi2otel.store.database import Store
+
+    found, options, summary = _found(inputs, year, timezone, id_salt, where)
+    with Store() as store:
+        fill(store, found, options, FOR_A_REPORT, summary)
+        facts = InputFacts("", summary.time_range(), summary.counts)
+        return dict(json.loads(build_report(store, facts, options.select).as_json()))
+
+
+def _found(
+    inputs: Iterable[str | os.PathLike[str]],
+    year: int | None,
+    timezone: tzinfo | None,
+    id_salt: str,
+    where: str | Iterable[str],
+) -> "tuple[Inputs, Options, Summary]":
     from kapi2otel.pipeline.logs import find_inputs
     from kapi2otel.pipeline.options import Options
     from kapi2otel.pipeline.summary import Summary
@@ -40,16 +90,20 @@ def read_log(
     options = Options(year=year, timezone=timezone, id_salt=id_salt, select=select)
     summary = Summary(logging.getLogger("kapi2otel").warning)
     found = find_inputs([os.fspath(path) for path in inputs], options, summary)
-    yield from _read(found, options, summary)
+    return found, options, summary
 
 
 def _read(inputs: "Inputs", options: "Options", summary: "Summary") -> Iterator[Trace | LogRecord]:
     from kapi2otel.model.entries import Wants
     from kapi2otel.pipeline.options import View, as_they_are
     from kapi2otel.pipeline.run import Run
+    from kapi2otel.stages.divide import divide
 
-    for output in Run(inputs, options, View(Wants(), as_they_are), summary).outputs():
+    for output in Run(
+        inputs, options, View(Wants(whole_requests=False), as_they_are), summary
+    ).outputs():
         for records in output.products:
+            divide(records)
             yield from records.logs
             yield from (request.trace for request in records.requests if request.trace)
 

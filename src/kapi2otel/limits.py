@@ -44,35 +44,31 @@ BODY_CHARACTERS = 60_000
 # Records that `replay --speed` holds to put them in order. Past this the earliest go out anyway.
 PACED_RECORDS = 20_000
 
-# Keys in a table of the report. The lightest half is then merged or dropped.
-KEYS = 2_000
-
 # Text in hand from all open inputs together. Each has several times its share in entries.
 TEXT_IN_HAND = 4 * MIB
 
-# What a worker is given at once when most lines are only counted. A run of them is one entry.
+# What a worker is given at once from files. Many like lines count as one entry.
 GATHERED_TEXT = 2 * MIB
 GATHERED_ENTRIES = 200
 
 # Timeout lines that wait for the request that they name, which ends within moments.
 PENDING_TIMEOUTS = 5_000
 
-# Seconds of symptoms that the diagnosis holds, and the subjects that they name. Past the first,
-# neighbouring seconds are merged; past the second, further subjects go unnamed.
-SPELLS = 15_000
-SUBJECTS = 3_000
-
 # Episodes in a report. The major ones are kept first.
 EPISODES = 200
-
-# Keys of one dimension of the load. The lightest half is then merged.
-LOAD_KEYS = 1_000
 
 # Traces of etcd's that wait for the request that they served.
 PENDING_ETCD_TRACES = 20_000
 
-# What a worker reads of a plain audit log at once. Larger slices mean fewer tallies to merge.
-SLICE_BYTES = 8 * MIB
-
 # Batches that a follower holds to try again. Past this, reading waits for the endpoint.
 SET_ASIDE_BYTES = 16 * MIB
+
+# What the store may hold in memory. The rest is in its scratch folder.
+STORE_MEMORY = 80 * MIB
+
+# Rows that wait as text before the store takes them in.
+UNLOADED_ROWS_BYTES = 16 * MIB
+
+# Fast requests that got a 5xx or a 429 and become spans, in each minute, for each operation and
+# status. In a flood the others would add nothing, and would crowd the slow ones out of a backend.
+FAILURES_A_MINUTE = 20

@@ -71,7 +71,7 @@ def test_runs_in_an_envelope_do_not_change_the_entries(usual, others):
 
 def test_lines_in_an_envelope_do_come_in_runs():
     text = "".join(PREFIXES[0] + logs.audit_event(n, logs.START, 5) for n in range(20))
-    assert max(entry.run_length for entry in frame(text, layout=Layout(is_plain=True))) > 15
+    assert max(entry.line_count for entry in frame(text, layout=Layout(is_plain=True))) > 15
 
 
 def in_docker(line, **fields):
@@ -105,7 +105,7 @@ def test_runs_in_dockers_json_do_not_change_the_entries(odd):
 def test_lines_in_dockers_json_do_come_in_runs():
     text = "".join(in_docker(logs.audit_event(n, logs.START, 5)) for n in range(20))
     entries = frame(text, layout=Layout(is_docker=True, is_plain=True))
-    assert max(entry.run_length for entry in entries) > 15
+    assert max(entry.line_count for entry in entries) > 15
 
 
 def test_an_entry_is_held_until_it_cannot_go_on():

@@ -15,7 +15,12 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         *("kapi2otel.cli", "kapi2otel.pipeline.run", "kapi2otel.pipeline.deliver"),
-        *("kapi2otel.delivery.http", "kapi2otel.report.terminal", "kapi2otel.report.page"),
+        *(
+            "kapi2otel.delivery.http",
+            "kapi2otel.report.terminal",
+            "kapi2otel.report.page",
+            "kapi2otel.report.terminal_waterfalls",
+        ),
     ]
 )
 

@@ -10,10 +10,9 @@ from kapi2otel.model import words
 from kapi2otel.model.units import DAY, MINUTE, MS
 
 if TYPE_CHECKING:
-    from kapi2otel.diagnose.episode import Episode
-    from kapi2otel.pipeline.summary import SlowTrace
+    from kapi2otel.pipeline.summary import NamedTrace
 
-_LISTED, _NAMED = 100, 3
+_LISTED, _NAMED, _MOST_INCIDENTS = 100, 3, 10
 _JAEGER_UI_PORT = 16686
 _JAEGER_MEMORY_TRACES = 100_000
 _TEMPO_INDEXED = 2 * MINUTE
@@ -46,29 +45,20 @@ def likely_ui(endpoint: Endpoint) -> str | None:
     return ui_url if endpoint.is_loopback else None
 
 
-def links(search: Search, period: tuple[int, int], slowest: Sequence["SlowTrace"]) -> list[str]:
+def links(search: Search, period: tuple[int, int], slowest: Sequence["NamedTrace"]) -> list[str]:
     # Jaeger lists the latest traces, so only a least duration brings out the slowest.
     at_least = slowest[-1].duration if len(slowest) >= _LISTED else 0
-    return [f"  {search.link(*period, at_least)}"] + [
-        f"  {search.ui_url}/trace/{id_}  {words.nanoseconds(time)}  {name}"
+    return [f"  {search.link(*period, at_least)}  (sort it by Longest First)"] + [
+        f"  {search.ui_url}/trace/{id_}  {words.format_duration(time)}  {name}"
         for time, id_, name in slowest[:_NAMED]
     ]
 
 
-def episode_links(search: Search, episodes: Sequence["Episode"]) -> list[str]:
-    lines = []
-    for episode in (each for each in episodes if each.is_major):
-        link = search.link(episode.start, episode.end, _bar_for(episode))
-        lines.append(f"  {link}  episode: {episode.title}")
-    return lines
-
-
-def _bar_for(episode: "Episode") -> int:
-    """Return the least duration that few enough of its requests reach for Jaeger to list them."""
-    timed = episode.run.where(lambda spell: spell.longest)
-    bars = (timed.longest * percent // 100 for percent in range(100))
-    fitting = (bar for bar in bars if sum(each.reaching(bar) for each in timed.spells) <= _LISTED)
-    return next(fitting, timed.longest)
+def incident_links(ui_url: str, incidents: Sequence["NamedTrace"]) -> list[str]:
+    return [
+        f"  {ui_url}/trace/{id_}  incident: {title}"
+        for _, id_, title in incidents[:_MOST_INCIDENTS]
+    ]
 
 
 def dashboard_link(url: str, first: int, last: int) -> str:
@@ -76,8 +66,10 @@ def dashboard_link(url: str, first: int, last: int) -> str:
     return f"In Grafana: {url}/d/kapi2otel-slow-requests?{query}"
 
 
-def ids_alone(slowest: Sequence["SlowTrace"]) -> list[str]:
-    lines = [f"  {id_}  {words.nanoseconds(time)}  {name}" for time, id_, name in slowest[:_NAMED]]
+def ids_alone(slowest: Sequence["NamedTrace"]) -> list[str]:
+    lines = [
+        f"  {id_}  {words.format_duration(time)}  {name}" for time, id_, name in slowest[:_NAMED]
+    ]
     return ["The slowest traces (--ui-url makes these links to Jaeger):", *lines] if lines else []
 
 

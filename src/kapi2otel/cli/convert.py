@@ -1,6 +1,7 @@
 """`kapi2otel convert`"""
 
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -41,8 +42,9 @@ def convert(
         raise click.UsageError("Log records go to a file of their own: name it with --logs-output.")
     chosen = {*(signals or ["traces"]), *(["logs"] if logs_output else [])}
     export = Export(Encoder(jsonlines.encode_trace, jsonlines.encode_record), chosen)
-    read = reading.outputs(export.view(), writing=(output, logs_output))
-    outputs = export.outputs(read, reading.options, reading.summary)
+    store = reading.new_store() if export.has_episodes else None
+    read = reading.outputs(export.view(), writing=(output, logs_output), store=store)
+    outputs = chain(read, export.episodes(store, reading.options, reading.summary))
     resources = Resources(reading.resource_attributes)
     with ExitStack() as files:
         spans = files.enter_context(writing_otlp(output, "traces", resources))

@@ -22,7 +22,7 @@ from kapi2otel.errors import Error
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, SLOW, in_ms
-from kapi2otel.model.words import WHY_NO_BLOCKS, nanoseconds
+from kapi2otel.model.words import WHY_NO_BLOCKS, format_duration
 from kapi2otel.pipeline.options import Options, Product, View
 from kapi2otel.stages.redact import Redact
 from kapi2otel.stages.select import Select
@@ -31,6 +31,7 @@ from kapi2otel.stages.where import KEYS
 if TYPE_CHECKING:
     from kapi2otel.pipeline.logs import Inputs
     from kapi2otel.pipeline.run import Output, Run
+    from kapi2otel.store.database import Store
 
 Command = Callable[..., Any]
 _REDACT_KEY = "KAPI2OTEL_REDACT_KEY"
@@ -142,6 +143,7 @@ class Reading:
         self.summary = Summary(lambda text: self._say(f"warning: {text}"))
         self.has_sent = self.has_explained_no_blocks = self.lists_fast_requests = False
         self.was_interrupted = False
+        self.code_of_the_check = 0  # of --fail-on
         self.closing_lines: list[str] = []
         self.cleanup = ExitStack()  # ends workers and removes files, however the command ends
         self._progress = ProgressLine(self.summary, quiet=self.quiet)
@@ -177,7 +179,7 @@ class Reading:
         self, *, writing: Sequence[Path | None] = (), rereadable: bool = False
     ) -> "Inputs":
         from kapi2otel.pipeline.logs import find_inputs
-        from kapi2otel.pipeline.run import period_of
+        from kapi2otel.pipeline.run import periods_of
 
         self.protect(writing)  # now, since a failure writes the summary too
         self._progress.announce("Looking at the input")
@@ -185,7 +187,9 @@ class Reading:
         inputs = find_inputs(self.arguments, self.options, self.summary, rereadable=rereadable)
         self.summary.passed_over = list(map(self.shown, self.summary.passed_over))
         if self.window.is_relative:
-            select = self.window.applied_to(self.options.select, period_of(inputs, self.options))
+            periods = periods_of(inputs, self.options)
+            whole = (periods[0][0], periods[-1][1]) if periods else None
+            select = self.window.applied_to(self.options.select, whole)
             self.options = replace(self.options, select=select)
         self._progress.clear()
         self.protect(writing, inputs)
@@ -215,12 +219,42 @@ class Reading:
             raise click.UsageError(f"{path} {problem}. Write to another file.")
 
     def outputs(
-        self, view: View[Product], *, writing: Sequence[Path | None] = ()
+        self,
+        view: View[Product],
+        *,
+        writing: Sequence[Path | None] = (),
+        store: "Store | None" = None,
     ) -> Iterator["Output[Product]"]:
         from kapi2otel.pipeline.run import Run
 
         inputs = self.find_inputs(writing=writing)
-        return self.watched(Run(inputs, self.options, view, self.summary))
+        return self.watched(Run(inputs, self.options, view, self.summary, store=store))
+
+    def new_store(self) -> "Store":
+        from kapi2otel.store.database import Store
+
+        return self.cleanup.enter_context(Store())
+
+    def stored(
+        self, view: View[None], *, writing: Sequence[Path | None], keys: Sequence[str] = ()
+    ) -> "Store":
+        """Read the inputs into a store. Warn of `keys` and --where keys that it cannot show."""
+        from kapi2otel.report.request_rows import NEEDS
+
+        store = self.new_store()
+        for _ in self.outputs(view, writing=writing, store=store):
+            pass
+        for key in dict.fromkeys([*keys, *(each.key for each in self.options.select.where)]):
+            needed, test = NEEDS.get(key, ("", ""))
+            if needed and not store.value(f"SELECT bool_or({test}) FROM versioned"):
+                say(f"warning: this input cannot show the key {key}, which needs {needed}.")
+        if self.options.select.where:
+            matched = store.value("SELECT count(*) FROM versioned WHERE is_selected")
+            is_of_lines = all(each.key == "instance" for each in self.options.select.where)
+            self.summary.counts[Count.MATCHED] = (
+                matched or is_of_lines * self.summary.counts[Count.MATCHED]
+            )
+        return store
 
     def watched(self, run: "Run[Product]") -> Iterator["Output[Product]"]:
         for output in self.cleanup.enter_context(closing(run.outputs())):
@@ -238,7 +272,7 @@ class Reading:
             conditions = " ".join(map(str, select.where)) if not options.redact else "…"
             yield f"no request matches --where {conditions}. `kapi2otel requests` lists the values."
         if 0 < select.min_duration < options.slow_after and not self.lists_fast_requests:
-            floor = nanoseconds(options.slow_after)
+            floor = format_duration(options.slow_after)
             yield (
                 f"only requests of {floor} or more become traces, whatever --min-duration says. "
                 "--slow-after lowers that for audit events and access lines."
@@ -256,6 +290,8 @@ class Reading:
         counts = summary.counts
         if code is None:
             code = 130 if self.was_interrupted else summary.exit_code(strict=self._strict)
+            if code in (0, 3):  # a failed check matters more than a cut input
+                code = self.code_of_the_check or code
             for hint in self._hints():
                 say(f"warning: {hint}")
         if not self.quiet and (counts[Count.ENTRIES] or counts[Count.FILES_ALREADY_SENT]):

@@ -11,9 +11,8 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.sending import Sending, sending_options
-from kapi2otel.model.words import period
-from kapi2otel.pipeline.options import as_they_are
-from kapi2otel.stages.shift import Shift
+from kapi2otel.model.words import counted, format_length, period
+from kapi2otel.stages.shift import LONG_SILENCE, SHORTENED_SILENCE, Shift
 
 
 @click.command(short_help="Export as send does, but moved to the present.")
@@ -27,9 +26,9 @@ from kapi2otel.stages.shift import Shift
 def replay(reading: Reading, speed: float | None, **given: Any) -> None:
     """Export as `send` does, but moved to the present, for backends that refuse or hide old data.
 
-    All inputs move by one offset, so that the last entry is now. With --speed the gaps between
-    requests shrink, while each trace keeps its own durations. The true time stays in
-    kapi2otel.original_time, and each run has its own ids.
+    The inputs are moved so that their last entry is now, and any gap of over ten minutes with no
+    entry is shortened. With --speed they are played from now on. Each trace keeps its own
+    durations, its true time is in kapi2otel.original_time, and each run has its own ids.
 
     \b
     Examples:
@@ -38,32 +37,40 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
     """
     from kapi2otel.pipeline.deliver import send_all
     from kapi2otel.pipeline.pacing import Pacer
-    from kapi2otel.pipeline.run import Run, period_of
+    from kapi2otel.pipeline.run import Run, periods_of
 
     sending = Sending(reading, given)
     inputs = reading.find_inputs(rereadable=speed is None)
     summary, stop = reading.summary, sending.stop
     options = replace(reading.options, id_salt=reading.options.id_salt + secrets.token_hex(8))
     export = sending.export
+    store = reading.new_store() if export.has_episodes else None
     if speed:
-        view, pacer = export.view(as_they_are), Pacer(export.encoder, speed, stop)
-        options = replace(options, jobs=1)
-        unmoved = Run(inputs, options, view, summary, prompt=True, paced=True, stop=stop)
+        pacer, options = Pacer(export.encoder, speed, stop), replace(options, jobs=1)
+        view = export.unencoded_view()
+        unmoved = Run(
+            inputs, options, view, summary, prompt=True, paced=True, stop=stop, store=store
+        )
         with sending.sender() as sender:
-            records = export.noted(reading.watched(unmoved))
-            paced = pacer.paced(records, from_end_to_end=export.has_episodes)
-            outputs = chain(paced, export.last_output(options, summary, pacer.moved))
+            paced = pacer.paced(reading.watched(unmoved), from_end_to_end=export.has_episodes)
+            outputs = chain(paced, export.episodes(store, options, summary, pacer.moved))
             send_all(outputs, sender, stop, max_rate=sending.max_rate)
-        first, last = pacer.first, pacer.last
+        first, last, silences = pacer.first, pacer.last, pacer.silences
     else:
-        _, ends_at = period_of(inputs, options) or (0, 0)
-        now = time.time_ns()
-        options = replace(options, shift=Shift(now - ends_at, not_after=now))
-        run = Run(inputs, options, export.view(), summary, prompt=True, stop=stop)
+        periods, last = periods_of(inputs, options), time.time_ns()
+        shift = Shift.to_end_at(last, periods)
+        run = Run(inputs, options, export.view(shift), summary, prompt=True, stop=stop, store=store)
         with sending.sender() as sender:
-            moved = export.outputs(reading.watched(run), options, summary)
-            send_all(moved, sender, stop, max_rate=sending.max_rate)
-        first, last = summary.first and summary.first + now - ends_at, now
+            outputs = chain(
+                reading.watched(run), export.episodes(store, options, summary, shift.moved)
+            )
+            send_all(outputs, sender, stop, max_rate=sending.max_rate)
+        first, silences = summary.first and shift.moved(summary.first), len(periods) - 1
+    if silences > 0:
+        longer, now = map(format_length, (LONG_SILENCE, SHORTENED_SILENCE))
+        reading.closing_lines.append(
+            f"Shortened {counted(silences, 'gap')} of over {longer} with no entry, to {now} each."
+        )
     if first and last:
         reading.closing_lines.append(f"Replayed as {period(first, last)}.")
     sending.advise(first, last, live=speed is not None, replayed=True)

@@ -1,18 +1,24 @@
 """`kapi2otel report`"""
 
-import shlex
+import glob
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from kapi2otel.cli import values
+from kapi2otel.cli.output import say
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.model import words
-from kapi2otel.model.entries import FOR_A_DIAGNOSIS
-from kapi2otel.pipeline.options import View
+from kapi2otel.model.text import valid_unicode
+from kapi2otel.model.units import SLOW
+
+if TYPE_CHECKING:
+    from kapi2otel.report.assemble import Report
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 _MOST_NAMED = 3
+_CHECK_FAILED = 4
 
 
 @click.command(short_help="Say what went wrong, when, for whom and why.")
@@ -23,7 +29,14 @@ _MOST_NAMED = 3
     "--top",
     type=click.IntRange(1),
     metavar="N",
-    help="Rows in each table. [default: 5 in a terminal, 10 in Markdown, else 50]",
+    help="Show every table, and this many rows, incidents and other episodes.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["incident", "slo"]),
+    multiple=True,
+    help="Exit with 4 if there is an incident, or if a latency objective of Kubernetes is missed. "
+    "May be repeated.",
 )
 @click.option("--ui-url", type=values.URL, metavar="URL", help="Jaeger's UI, for links in --html.")
 @reading_command
@@ -33,6 +46,7 @@ def report(
     html: Path | None,
     markdown: Path | None,
     top: int | None,
+    fail_on: tuple[str, ...],
     ui_url: str | None,
 ) -> None:
     """Say what went wrong, when, for whom and why. No backend is needed.
@@ -46,24 +60,21 @@ def report(
       kapi2otel report logs/ --html incident.html --markdown incident.md
     """
     from kapi2otel.delivery.files import replacing
-    from kapi2otel.report.assemble import Reporter, digest
-    from kapi2otel.report.model import ROWS
+    from kapi2otel.pipeline.storing import FOR_A_PAGE, FOR_A_REPORT
+    from kapi2otel.report.assemble import build_report
+    from kapi2otel.report.model import InputFacts
 
-    reporter = Reporter(top or ROWS, for_a_page=html is not None)
     writing = [html, markdown, Path("-") if as_json else None]
-    for output in reading.outputs(View(FOR_A_DIAGNOSIS, digest), writing=writing):
-        for batch in output.products:
-            reporter.add(batch)
-    content = reporter.report(_heading(reading), reading.summary.coverage())
+    store = reading.stored(FOR_A_PAGE if html else FOR_A_REPORT, writing=writing)
+    facts = InputFacts(_name(reading), reading.summary.time_range(), reading.summary.counts)
+    content = build_report(store, facts, reading.options.select, top)
     reading.has_explained_no_blocks = True
 
     files = {}
     if html:
         from kapi2otel.report.page import render_page
 
-        names = list(map(reading.shown, reading.arguments))
-        command = shlex.join(names) if len(names) <= 2 * _MOST_NAMED else "INPUT..."
-        files[html] = render_page(content, command=command, ui_url=ui_url)
+        files[html] = render_page(content, command=_command(reading), ui_url=ui_url)
     if markdown:
         from kapi2otel.report.markdown import render_markdown
 
@@ -72,19 +83,45 @@ def report(
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
         reading.closing_lines.append(f"Wrote {path}.")
+    _check(content, fail_on, reading)
     if as_json:
         click.echo(content.as_json())
     elif not files:
-        from kapi2otel.report import terminal
+        from kapi2otel.report.console import new_console
+        from kapi2otel.report.terminal import draw_report
 
-        terminal.draw_report(terminal.new_console(), content, top)
+        draw_report(new_console(), content, top)
 
 
-def _heading(reading: Reading) -> str:
+def _check(content: "Report", fail_on: tuple[str, ...], reading: Reading) -> None:
+    verdict, meets_objectives = content.context.diagnosis.verdict.word, content.meets_objectives()
+    if "slo" in fail_on and meets_objectives is None:
+        say("warning: --fail-on slo has no answer, since the input shows no fast requests.")
+    if "incident" in fail_on and verdict == "cannot_tell":
+        say("warning: --fail-on incident has no answer: the verdict is that it cannot tell.")
+    failed = {"incident": verdict == "incident", "slo": meets_objectives is False}
+    reading.code_of_the_check = _CHECK_FAILED * any(failed[check] for check in fail_on)
+
+
+def _command(reading: Reading) -> list[str] | None:
+    """Return the arguments that read the same input again, if any can."""
+    options = reading.options
+    if options.redact or not all(
+        os.path.exists(name) or glob.glob(name) for name in reading.arguments
+    ):
+        return None
+    zone = options.timezone and str(options.timezone)
+    flags = {"--year": options.year, "--timezone": zone, "--id-salt": options.id_salt}
+    flags["--slow-after"] = f"{options.slow_after}ns" if options.slow_after != SLOW else None
+    given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    return [valid_unicode(word) for word in (*reading.arguments, *given)]
+
+
+def _name(reading: Reading) -> str:
     names = list(dict.fromkeys(reading.shown(_last_name(name)) for name in reading.arguments))
-    heading = ", ".join(names[:_MOST_NAMED]) + (", …" if len(names) > _MOST_NAMED else "")
-    first, last = reading.summary.first, reading.summary.last
-    return f"{heading}: {words.period(first, last)}" if first and last else heading
+    return valid_unicode(
+        ", ".join(names[:_MOST_NAMED]) + (", …" if len(names) > _MOST_NAMED else "")
+    )
 
 
 def _last_name(argument: str) -> str:

@@ -1,46 +1,59 @@
 """`kapi2otel requests`"""
 
 import sys
-from functools import partial
+from pathlib import Path
 
 import click
 
+from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.model.entries import FastRequests, Wants
-from kapi2otel.pipeline.options import View
 
 
-@click.command(short_help="List every request, as a table, CSV or JSON Lines.")
+@click.command(short_help="List every request, or count them by any key.")
+@click.option(
+    "--by",
+    type=values.GROUP_KEYS,
+    metavar="KEY[,KEY...]",
+    help="Print a row for each group, with its counts and percentiles. "
+    "A key is one of --where, minute or hour.",
+)
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+@click.option(
+    "--parquet",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    help="Write the rows to this file as Parquet.",
+)
 @reading_command
-def requests(reading: Reading, as_csv: bool, as_json: bool) -> None:
-    """Print one row for each request in the input, fast ones too.
+def requests(
+    reading: Reading, by: list[str] | None, as_csv: bool, as_json: bool, parquet: Path | None
+) -> None:
+    """Print one row for each request in the input, fast ones too, in order of time.
 
-    Rows come as they are read, so sort by time if the order matters. Those of requests that had
-    not ended come last, and have no duration.
+    Requests that had not ended come last, and have no duration. --by does not count them.
 
     \b
     Examples:
       kapi2otel requests audit.log --where status=5xx --since 12:16 --until 12:18
+      kapi2otel requests logs/ --by version,verb,resource
       kapi2otel requests logs/ --csv > requests.csv
     """
-    from kapi2otel.pipeline.unfinished import Unfinished
-    from kapi2otel.report.request_rows import Form, header_of, render_requests
+    from kapi2otel.delivery.files import replacing
+    from kapi2otel.pipeline.storing import FOR_A_LISTING, FOR_A_REPORT
+    from kapi2otel.report import request_forms, request_rows
 
-    if as_csv and as_json:
-        raise click.UsageError("Give --csv or --json, not both.")
-    form: Form = "csv" if as_csv else "json" if as_json else "table"
-    wants = Wants(logs=False, fast_requests=FastRequests.KEPT, unfinished_requests=True)
+    if as_csv + as_json + bool(parquet) > 1:
+        raise click.UsageError("Give only one of --csv, --json and --parquet.")
     reading.lists_fast_requests = True
-    outputs = reading.outputs(View(wants, partial(render_requests, form)))
-    unfinished = Unfinished()
-    write = sys.stdout.buffer.write  # UTF-8, whatever the terminal's own encoding
-    write(header_of(form).encode())
-    for output in outputs:
-        for rows in output.products:
-            write(unfinished.ended_of(rows).encode())
-        if output.is_quiet:
-            sys.stdout.buffer.flush()
-    for text in unfinished.rest():
-        write(text.encode())
+    store = reading.stored(FOR_A_REPORT if by else FOR_A_LISTING, writing=[parquet], keys=by or ())
+    listing = request_rows.groups(by) if by else request_rows.each_request()
+    if parquet:
+        with replacing(parquet) as file:
+            store.write_parquet(listing.query(times_as_text=False), file)
+        reading.closing_lines.append(f"Wrote {parquet}.")
+        return
+    form = request_forms.as_table if by else request_forms.as_lines
+    form = request_forms.as_csv if as_csv else request_forms.as_json if as_json else form
+    sys.stdout.buffer.writelines(
+        form(store, listing)
+    )  # UTF-8, whatever the terminal's own encoding

@@ -1,6 +1,7 @@
 """`kapi2otel send`"""
 
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
             reading.protect([state], inputs)
         else:
             inputs = reading.find_inputs(writing=[state])
+        store = reading.new_store() if sending.export.has_episodes else None
+        episodes = sending.export.episodes(store, reading.options, reading.summary)
         with sending.sender() as sender:
             run = Run(
                 inputs,
@@ -69,13 +72,14 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
                 prompt=True,
                 state=state_file.resume_from(sender.may_take_logs) if state_file else None,
                 stop=sending.stop,
+                store=store,
             )
             send_all(
-                sending.export.outputs(reading.watched(run), reading.options, reading.summary),
+                chain(reading.watched(run), episodes),
                 sender,
                 sending.stop,
                 max_rate=sending.max_rate,
-                marks=run.marks,
+                checkpoints=run.checkpoints,
                 state=state_file,
             )
     sending.advise(reading.summary.first, reading.summary.last, live=follow, replayed=False)

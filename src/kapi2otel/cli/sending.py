@@ -15,7 +15,7 @@ from kapi2otel.cli.reading import Command, Reading, with_options
 from kapi2otel.delivery import endpoints
 from kapi2otel.errors import Error
 from kapi2otel.model.counts import Count
-from kapi2otel.model.places import Source
+from kapi2otel.model.places import OWN_SERVICE, Source
 from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Encoder, OtlpSignal
 from kapi2otel.sources.stop import Stop
@@ -171,7 +171,7 @@ class Sending:
             return
         from kapi2otel.otlp.resources import Resources
 
-        source = Source(component=summary.services.most_common(1)[0][0])
+        source = Source(component=next(iter(summary.services.most_common(1)), (OWN_SERVICE,))[0])
         service = Resources(reading.resource_attributes).attributes(source)["service.name"]
         ui_url = self._ui_url or advice.likely_ui(endpoint)
         search = advice.Search(ui_url or "", service)
@@ -180,8 +180,7 @@ class Sending:
         elif ui_url:
             reading.closing_lines.append("In Jaeger:" if self._ui_url else _IF_JAEGER)
             reading.closing_lines += advice.links(search, (first, last), summary.slowest)
-            if not live:
-                reading.closing_lines += advice.episode_links(search, self.export.episodes)
+            reading.closing_lines += advice.incident_links(ui_url, self.export.incidents)
         else:
             reading.closing_lines += advice.ids_alone(summary.slowest)
         # A user who names Jaeger's UI has no Tempo, and for any other it is not the first news.

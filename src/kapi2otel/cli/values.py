@@ -11,7 +11,7 @@ import click
 
 from kapi2otel.formats import gotext
 from kapi2otel.model.units import SECOND
-from kapi2otel.stages.where import Condition
+from kapi2otel.stages.where import KEYS, Condition
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?:[:Z+-].*)?")
@@ -91,6 +91,14 @@ def _signals(text: str) -> frozenset[str]:
     return signals
 
 
+def _group_keys(text: str) -> list[str]:
+    keys, known = [key.strip().lower() for key in text.split(",")], [*KEYS, "minute", "hour"]
+    for key in keys:
+        if key not in known:
+            raise ValueError(f"{key!r} is not a key. The keys are {', '.join(known)}.")
+    return list(dict.fromkeys(keys))
+
+
 def _positive(text: str) -> float:
     number = float(text) if re.fullmatch(r"\d*\.?\d+(?:e\d{1,2})?", text) else 0
     if number <= 0:
@@ -113,5 +121,6 @@ TIME = Parsed("time", _time)
 ZONE = Parsed("zone", _zone)
 PAIR = Parsed("key=value", _pair)
 CONDITION = Parsed("key=value", Condition.parse)
+GROUP_KEYS = Parsed("keys", _group_keys)
 SIGNALS = Parsed("signals", _signals)
 POSITIVE = Parsed("number", _positive)

@@ -102,7 +102,7 @@ def without_strays(entries: list[Entry]) -> list[Entry]:
                 stretches.append([])
                 dates.append(date)
             stretches[-1].append(entry)
-    weights = [sum(entry.run_length for entry in stretch) for stretch in stretches]
+    weights = [sum(entry.line_count for entry in stretch) for stretch in stretches]
     kept, whole = [], sum(weights)
     for index, stretch in enumerate(stretches):
         if index + 1 < len(stretches):

@@ -12,7 +12,7 @@ from kapi2otel.errors import Error
 from kapi2otel.model.counts import Notice, Notify, Trouble
 from kapi2otel.model.places import LINE
 from kapi2otel.otlp.batches import OtlpSignal
-from kapi2otel.sources.bookmarks import Mark, State
+from kapi2otel.sources.bookmarks import Checkpoint, State
 
 _FORMAT = "kapi2otel-state"
 _VERSION = 2
@@ -51,7 +51,7 @@ class StateFile:
                 raise Error(f"{self._path} was written by a newer kapi2otel. Upgrade this one.")
             # Version 1 differs only in having no second list.
             lists = document["files"], document.get("spans_only", [])
-            self._saved = State(*([_read_mark(item) for item in items] for items in lists))
+            self._saved = State(*([_read_checkpoint(item) for item in items] for items in lists))
             self._compare(dict(document.get("settings", self._settings)))
         except FileNotFoundError:
             self._save(self._saved)  # learn now, not after sending, that it cannot be written
@@ -69,12 +69,14 @@ class StateFile:
         self._skips_logs = bool(ahead) and not may_take_logs()
         return State(ahead, []) if self._skips_logs else self._saved
 
-    def advance(self, marks: list[Mark], undelivered: set[OtlpSignal]) -> None:
-        """Record these marks for what was delivered. Log records never go ahead of spans."""
+    def advance(self, checkpoints: list[Checkpoint], undelivered: set[OtlpSignal]) -> None:
+        """Record these checkpoints for what was delivered. Log records never go ahead of spans."""
         if "traces" in undelivered:
             return
         logs_are_behind = self._skips_logs or "logs" in undelivered
-        state = State(self._saved.delivered, marks) if logs_are_behind else State(marks, [])
+        state = (
+            State(self._saved.delivered, checkpoints) if logs_are_behind else State(checkpoints, [])
+        )
         if state != self._saved or self._has_new_settings:
             self._save(state)
 
@@ -96,8 +98,8 @@ class StateFile:
             "format": _FORMAT,
             "version": _VERSION,
             "settings": self._settings,
-            "files": list(map(_written_mark, state.delivered)),
-            "spans_only": list(map(_written_mark, state.spans_delivered)),
+            "files": list(map(_written_checkpoint, state.delivered)),
+            "spans_only": list(map(_written_checkpoint, state.spans_delivered)),
         }
         # The lock makes a fixed name safe, and a fixed name leaves no litter after `kill -9`.
         with replacing(self._path, temporary=Path(f"{self._path}.tmp")) as file:
@@ -107,11 +109,14 @@ class StateFile:
         self._saved, self._has_new_settings = state, False
 
 
-def _written_mark(mark: Mark) -> dict[str, object]:
-    return mark._asdict() | {"sent": divmod(mark.sent, LINE), "context": divmod(mark.context, LINE)}
+def _written_checkpoint(checkpoint: Checkpoint) -> dict[str, object]:
+    return checkpoint._asdict() | {
+        "sent": divmod(checkpoint.sent, LINE),
+        "context": divmod(checkpoint.context, LINE),
+    }
 
 
-def _read_mark(item: dict[str, object]) -> Mark:
+def _read_checkpoint(item: dict[str, object]) -> Checkpoint:
     match item:
         case {
             "name": str(name),
@@ -124,5 +129,5 @@ def _read_mark(item: dict[str, object]) -> Mark:
             "held": bool(held),
         } if size >= 0:
             sent, context = line * LINE + column, context_line * LINE + context_column
-            return Mark(name, size, sha256, head, sent, context, whole, held)
+            return Checkpoint(name, size, sha256, head, sent, context, whole, held)
     raise ValueError

@@ -1,1 +1,1 @@
-"""Saying what went wrong: signals, load, and one detector for each kind of episode."""
+"""Saying what went wrong: rules find evidence, and detectors make episodes of it."""

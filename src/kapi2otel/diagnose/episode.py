@@ -1,41 +1,99 @@
-"""A stretch of trouble, and the scene in which detectors look for one."""
+"""An episode of trouble, and what a detector of one kind of them must offer."""
 
-from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
-from pathlib import PurePath
+from typing import NamedTuple
 
-from kapi2otel.diagnose.observations import Observations
-from kapi2otel.diagnose.spells import Spell, Spells
-from kapi2otel.model import words
-from kapi2otel.model.places import SERVES_THE_API
-from kapi2otel.model.signs import Kind, Sign
+from kapi2otel.diagnose.evidence_sets import EvidenceSet
+from kapi2otel.diagnose.scene import Scene
+from kapi2otel.model.evidence import EpisodeKind
+from kapi2otel.model.places import place_name
 from kapi2otel.model.units import SECOND
 
-# Shares of the requests that an instance got meanwhile. A busy server always has a few bad ones.
-_NOISE, _MANY = 0.01, 0.05
-# Informers fill, and post-start hooks run, within this time of a start.
-_START_UP = 30 * SECOND
+# Calls that were caught in a stall end a little after it.
+TRAIL = 3 * SECOND
+_ARTICLES = ("the ", "a ", "an ", "calls ", "several ", "clients ", "its ", "one ", "all ")
+
+
+class Citation(NamedTuple):
+    """A line that the reader can look up."""
+
+    time: int
+    file: str
+    line: int
+    column: int
+    text: str  # words that stand at that place
+    says: str  # what they mean, in a line
+
+    @property
+    def place(self) -> str:
+        return place_name(self.file, self.line, self.column)
+
+
+class Impact(NamedTuple):
+    requests: int  # its own, and those of the episodes that follow from it
+    failed: int
+    slow: int  # and did not fail
+    of: int  # all requests meanwhile
+    users: dict[str, int]  # those hit most
+
+
+class Change(NamedTuple):
+    """A write to an object that configures the control plane."""
+
+    audit_id: str
+    time: int
+    user: str
+    verb: str
+    resource: str
+    name: str
+    file: str
+    line: int
 
 
 @dataclass(kw_only=True, eq=False)
 class Episode:
-    kind: Kind
-    run: Spells  # its evidence
-    instances: list[str]
+    kind: EpisodeKind
+    evidence: EvidenceSet
     is_major: bool
-    is_presumed: bool = False
+    what: str  # a clause that says what happened, and can follow "for 6 minutes, "
+    more: str = ""  # further sentences
+    next: str
     subject: str | None = None
     reason: str | None = None
-    text: str
-    next: str
+    is_presumed: bool = False
+    is_chronic: bool = False
+    # These three are the evidence's, unless they are given.
+    instances: list[str] = None  # type: ignore[assignment]
+    start: int = 0
+    end: int = 0
+    occurrences: int = 1
+    # What the later steps of the diagnosis add.
     id: int = 0
     follows: "Episode | None" = None
-    start: int = field(init=False)
-    end: int = field(init=False)
+    is_ongoing: bool = False
+    impact: Impact | None = None
+    trigger: Change | None = None
+    ended_by: Change | None = None
+    citations: list[Citation] = field(default_factory=list)  # the most telling first
 
     def __post_init__(self) -> None:
-        self.start, self.end = self.run.start, self.run.end
+        self.start, self.end = self.start or self.evidence.start, self.end or self.evidence.end
+        if self.instances is None:
+            self.instances = self.evidence.instances
+
+    @property
+    def text(self) -> str:
+        # A name keeps its spelling.
+        what = (
+            self.what[0].upper() + self.what[1:] if self.what.startswith(_ARTICLES) else self.what
+        )
+        again = f"It happened {self.occurrences:,} times." * (self.occurrences > 1)
+        return " ".join(filter(None, [f"{what}.", self.more, "" if self.is_chronic else again]))
+
+    @property
+    def is_incident(self) -> bool:
+        return self.is_major and self.follows is None and not self.is_chronic
 
     @property
     def severity(self) -> str:
@@ -46,84 +104,51 @@ class Episode:
         return "presumed" if self.is_presumed else "logged"
 
     @property
-    def name(self) -> str:
-        return self.kind.replace("_", " ").replace("api", "API")
-
-    @property
     def title(self) -> str:
-        details = ", ".join(
-            filter(None, [self.reason and self.reason.replace("_", " "), self.subject])
-        )
-        return f"{self.name} ({details})" if details else self.name
+        name = self.kind.replace("_", " ").replace("d api", "d API")
+        details = ", ".join(filter(None, [(self.reason or "").replace("_", " "), self.subject]))
+        return f"{name} ({details})" if details else name
 
     def root(self) -> "Episode":
         return self.follows.root() if self.follows else self
 
-
-class Scene:
-    def __init__(self, seen: Observations) -> None:
-        self.load, self.instances = seen.load, seen.instances
-        self._by_sign: dict[Sign, list[Spell]] = {}
-        for spell in seen.spells:
-            self._by_sign.setdefault(spell.symptom.sign, []).append(spell)
-        self._starts = self.of(Sign.STARTED, Sign.STARTING_UP, Sign.MEMBER_STARTED)
-        self._short_names: dict[str, str] = {}
-        for service in {service for service, _ in self.instances}:
-            self._short_names |= _shortened(
-                [name for own, name in self.instances if own == service]
-            )
-
-    def of(self, *signs: Sign) -> Spells:
-        return Spells(spell for sign in signs for spell in self._by_sign.get(sign, ()))
-
-    def above_noise(self, run: Spells) -> Spells:
-        """Leave out the seconds in which hardly any of an instance's requests showed it."""
-        width = self.load.requests.width * SECOND
-        counts: Counter[tuple[str, int]] = Counter()
-        for spell in run.spells:
-            counts[spell.symptom.instance, spell.start // width] += spell.count
-
-        def stands_out(spell: Spell) -> bool:
-            cell = spell.symptom.instance, spell.start // width
-            return counts[cell] >= _NOISE * self.load.requests.cells[cell]
-
-        return run.where(stands_out)
-
-    def is_many(self, run: Spells, least: int) -> bool:
-        """Tell whether these are requests in numbers, for a server that was as busy as this one."""
-        if run.count < least:
-            return False
-        requests = sum(
-            self.load.requests.around(each, run.start, run.end)[0] for each in run.instances
-        )
-        return run.count >= min(_MANY * requests, 100)
-
-    def is_start_up(self, run: Spells) -> bool:
-        """Tell whether all of a run fell just after its instances had started."""
-        starts = self._starts.during(run.end - _START_UP, run.start + SECOND)
-        return set(run.instances) <= set(starts.instances)
-
-    def replicas(self, start: int, end: int) -> list[str]:
-        """Return the apiservers whose input covers some of this time."""
-        return sorted(
-            each.name
-            for each in self.instances.values()
-            if each.service in SERVES_THE_API and each.first <= end and each.last >= start
-        )
-
-    def named(self, instances: list[str]) -> str:
-        """Return instances for a sentence, less what all their paths have in common."""
-        short = [self._short_names.get(name, name) for name in instances]
-        return f"{short[0]} and {len(short) - 1} others" if len(short) > 3 else words.listed(short)
+    def as_chronic(self) -> "Episode":
+        self.is_chronic = True
+        return self
 
 
-def _shortened(names: list[str]) -> dict[str, str]:
-    paths = {name: PurePath(name).parts for name in names if len(PurePath(name).parts) > 1}
-    if len(paths) < 2:
-        return {}
-    shared = len(
-        [*takewhile(lambda level: len(set(level)) == 1, zip(*paths.values(), strict=False))]
-    )
-    has_one_file_name = len({parts[-1] for parts in paths.values()}) == 1
-    end = -1 if has_one_file_name else None
-    return {name: "/".join(parts[shared:end]) or name for name, parts in paths.items()}
+Explains = Callable[[Episode, Episode], bool]  # given a possible cause, and the effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detector:
+    kind: EpisodeKind
+    # It is given the episodes of the detectors before it.
+    find: Callable[[Scene, list[Episode]], Iterable[Episode]]
+    # Makes one episode of the evidence of several, where the same trouble came back.
+    describe: Callable[[EvidenceSet, Scene], Episode] | None = None
+    caused_by: Mapping[EpisodeKind, Explains] = field(default_factory=dict)  # the likeliest first
+    changed_by: tuple[str, ...] = ()  # the resources whose change can bring it about
+    harmful_verbs: tuple[str, ...] = ("create", "update", "patch")
+
+
+def began_during(cause: Episode, effect: Episode) -> bool:
+    return cause.start - SECOND <= effect.start <= cause.end + TRAIL
+
+
+def lies_within(cause: Episode, effect: Episode) -> bool:
+    """Tell whether the effect began during the cause, on one of its replicas, and ended with it."""
+    slack = max(5 * TRAIL, (cause.end - cause.start) // 5)
+    is_of_all = not cause.instances
+    shares_a_replica = is_of_all or not set(cause.instances).isdisjoint(effect.instances)
+    return shares_a_replica and began_during(cause, effect) and effect.end <= cause.end + slack
+
+
+def within_a_major(cause: Episode, effect: Episode) -> bool:
+    return cause.is_major and lies_within(cause, effect)
+
+
+def after_a_restart(cause: Episode, effect: Episode) -> bool:
+    """Tell whether the effect was confined to a replica's first minute."""
+    is_on_it = set(effect.instances) <= set(cause.instances)
+    return is_on_it and began_during(cause, effect) and effect.end <= cause.end + 60 * SECOND

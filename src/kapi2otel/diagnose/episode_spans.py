@@ -1,16 +1,20 @@
 """An episode as a trace, so that a backend has something to show even of a log with no blocks."""
 
 from kapi2otel.diagnose.episode import Episode
-from kapi2otel.model.places import Source
+from kapi2otel.model.places import OWN_SERVICE, Source
 from kapi2otel.model.records import Span, SpanEvent, SpanLink, Trace
 from kapi2otel.model.text import Value, clip_values
 from kapi2otel.rebuild import ids
+from kapi2otel.store.database import Store
 
-_MOST_LINKS = 20
+_TRACED = """
+SELECT trace_id, span_id FROM hit JOIN requests USING (id)
+WHERE episode = {episode} AND trace_id <> '' ORDER BY duration DESC, id LIMIT 20
+"""
 
 
-def episode_trace(episode: Episode, salt: str) -> Trace:
-    trace_id, span_id = _ids(episode, salt)
+def episode_trace(episode: Episode, store: Store, salt: str) -> Trace:
+    trace_id, span_id = ids_of(episode, salt)
     attributes: dict[str, Value] = {
         "kapi2otel.kind": "episode",
         "kapi2otel.signal": episode.kind,
@@ -18,6 +22,7 @@ def episode_trace(episode: Episode, salt: str) -> Trace:
         "kapi2otel.episode.basis": episode.basis,
         "kapi2otel.episode.text": episode.text,
         "kapi2otel.episode.next": episode.next,
+        "kapi2otel.episode.chronic": episode.is_chronic,
     }
     optional = {
         "kapi2otel.signal.subject": episode.subject,
@@ -26,16 +31,14 @@ def episode_trace(episode: Episode, salt: str) -> Trace:
         "kapi2otel.episode.follows": episode.follows and episode.follows.title,
     }
     attributes |= {key: value for key, value in optional.items() if value}
-    evidence = episode.run.evidence()
+    evidence = sorted(episode.citations)
     events = [
         SpanEvent(each.time, each.says, {"log.file.name": each.file, "kapi2otel.line": each.line})
         for each in evidence
     ]
-    worst_first = sorted(episode.run.spells, key=lambda spell: -spell.longest)
-    hit = dict.fromkeys(spell.evidence.request for spell in worst_first if spell.evidence.request)
-    links = [_ids(episode.follows, salt)] if episode.follows else []
-    links += list(hit)[:_MOST_LINKS]
-    error = episode.text if episode.is_major else None
+    links = [ids_of(episode.follows, salt)] if episode.follows else []
+    links += store.typed(SpanLink, _TRACED.format(episode=episode.id))
+    error = episode.text if episode.is_major and not episode.is_chronic else None
     span = Span(
         span_id=span_id,
         parent_id=None,
@@ -48,11 +51,11 @@ def episode_trace(episode: Episode, salt: str) -> Trace:
         events=tuple(events),
         links=tuple(links),
     )
-    symptom = episode.run.spells[0].symptom
-    source = Source(input_name=symptom.instance, component=symptom.service)
-    return Trace(trace_id, [span], source, evidence[0].file, evidence[0].line, [])
+    return Trace(
+        trace_id, [span], Source(component=OWN_SERVICE), evidence[0].file, evidence[0].line
+    )
 
 
-def _ids(episode: Episode, salt: str) -> SpanLink:
+def ids_of(episode: Episode, salt: str) -> SpanLink:
     identity = f"episode {episode.kind} {episode.subject} {episode.instances} {episode.start}"
     return SpanLink(ids.trace_id("", identity, salt), ids.root_span_id(identity, salt))

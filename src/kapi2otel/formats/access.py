@@ -8,10 +8,10 @@ from urllib.parse import unquote
 from kapi2otel.formats import gotext, klog
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Entry, Facts, Format, Wants
-from kapi2otel.model.facts import LoggedRequest, Teller
-from kapi2otel.model.records import Hit
-from kapi2otel.model.routes import Route, api_verb, client_of, list_cost
-from kapi2otel.model.signs import is_notable
+from kapi2otel.model.facts import LoggedRequest
+from kapi2otel.model.places import column_of, line_of
+from kapi2otel.model.records import Request
+from kapi2otel.model.routes import Route, api_verb, client_of, query_facts
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import DAY, MS, SLOW
 
@@ -19,13 +19,12 @@ _UP_TO_1_17 = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) 
 # A request for a health check, an object, its status or a list, or a watch of them.
 _USUAL = re.compile(
     r'\] "HTTP" verb="(GET|LIST|WATCH|POST|PUT|PATCH|APPLY|DELETE)" '
-    r'URI="(?:/(?:ready|live|health)z|'
-    r"/api(?:s/[\w.-]++)?/\w++"
-    r"(?:/namespaces/[\w.-]++(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
-    r"/(?!watch\b)(\w++)(/[\w.:-]++(?:/status)?)?)"
+    r'URI="(/(?:ready|live|health)z|/api(?:s/([\w.-]++))?/\w++'
+    r"(?:/namespaces/([\w.-]++)(?=/(?!status\b|finalize\b))|(?!/namespaces/))"
+    r"/(?!watch\b)(\w++)(?:/([\w.:-]{1,253}+)(?:/(status))?)?)"
     r'(?:\?([^"]{0,500}+))?" '
     r'latency="(?:(\d{1,3}(?:\.\d{1,3}(?=µ)|\.\d{1,6}(?=m))?)(µs|ms)|([\w.]{1,20}))" '
-    r'userAgent="([^"]{0,500}+)" audit-ID=".* resp=(\d{3})',
+    r'userAgent="([^"]{0,500}+)" audit-ID="([^"]{0,64}+)" srcIP="([\d.]*+):\d++".* resp=(\d{3})',
     re.ASCII,
 )
 _UNITS = {"µs": 1000, "ms": MS}
@@ -49,7 +48,7 @@ def read_request(body: str, attributes: Mapping[str, Value], time: int) -> Logge
     }
     path, _, query = uri.partition("?")
     return LoggedRequest(
-        told_by=Teller.ACCESS_LINE,
+        is_audited=False,
         identity=f"{audit_id} {verb} {uri} {latency} {port}",
         audit_id=audit_id,
         verb=verb,
@@ -60,6 +59,8 @@ def read_request(body: str, attributes: Mapping[str, Value], time: int) -> Logge
         status=gotext.small_number(pairs.get("resp")),
         agent=str(pairs.get("userAgent") or pairs.get("UserAgent") or ""),
         address=address.strip("[]"),
+        # Priority and fairness times only what it lets in.
+        was_admitted="apf_execution_time" in pairs and pairs.get("resp") == 429,
         timeout=gotext.asked_timeout(query),
         attributes={key: value for key, value in own_attributes.items() if value},
         timings=gotext.durations(pairs, "fl_"),
@@ -74,42 +75,60 @@ def _unstructured_pairs(body: str) -> Mapping[str, Value]:
 
 
 def _read(entry: Entry, facts: Facts) -> None:
-    wants = facts.wants
-    is_only_counted = wants.lets_most_lines_be_counted
-    version = entry.source.version
-    hits: list[Hit] = []
+    wants, first = facts.wants, line_of(entry.position)
+    needs_no_record = wants.traces and not wants.every_log and not column_of(entry.position)
+    usual = 0
     timed = klog.timed_lines(entry)
     for index, (time, line) in enumerate(timed):
-        if is_only_counted and (hit := _plain_hit(line, time, wants, version)):
-            hits.append(hit)
+        if needs_no_record and (request := _usual_request(entry, first + index, line, time, wants)):
+            usual += 1
+            if wants.fast_requests:
+                facts.fast_requests.append(request)
         else:
             _read_one(entry.single(index, line, time), facts)
     facts.times += [time for time, _ in (timed if wants.every_time else timed[-1:])]
-    if hits:
-        facts.add_hits(entry.source, hits)
-        facts.counts[LeftOut.LOGS_NOT_WANTED] += 0 if entry.already_sent else len(hits)
+    facts.counts[LeftOut.LOGS_NOT_WANTED] += 0 if entry.already_sent else usual
 
 
-def _plain_hit(line: str, time: int, wants: Wants, version: str) -> Hit | None:
-    """The fast path, for the usual line of a plain, fast request. A test holds it to the other."""
+def _usual_request(entry: Entry, number: int, line: str, time: int, wants: Wants) -> Request | None:
+    """The fast path, for the usual line of a fast request. A test holds it to the other."""
     found = _USUAL.fullmatch(line, line.find("]"))
     if found is None or line[0] != "I" or "\\" in line or "\n" in line:
         return None
-    method, resource, name, query, number, unit, latency, agent, code = found.groups("")
-    took = round(float(number) * _UNITS[unit]) if number else gotext.duration(latency)
-    status = int(code)
-    verb = _verb(method, bool(resource), bool(name))
-    if took is None or status < 200 or is_notable(verb, resource, status, took):
+    method, path, group, namespace, resource, name, subresource, query, *rest = found.groups("")
+    amount, unit, latency, agent, audit_id, address, code = rest
+    took = round(float(amount) * _UNITS[unit]) if amount else gotext.duration(latency)
+    status, verb = int(code), _verb(method, bool(resource), bool(name))
+    if took is None or not 200 <= status < 429 or took >= DAY:
         return None
-    if verb == "watch":  # a hit does not tell whether it reaches into a window
-        is_plain = took < DAY and not wants.every_time
-        return (
-            (time - took, 0, "", client_of(agent), verb, resource, status, 0) if is_plain else None
-        )
-    if took >= SLOW or took >= wants.slow_after or "watch" in query:
+    if verb != "watch" and (took >= SLOW or took >= wants.slow_after or "watch" in query):
         return None
-    cost = list_cost(query, version) if verb == "list" else 0
-    return time - took, took, "", client_of(agent), verb, resource, status, cost
+    request = Request(
+        start=time - took,
+        end=time,
+        service=entry.source.service,
+        instance=entry.source.instance,
+        file=entry.file.name,
+        line=number,
+        audit_id=audit_id,
+        client=client_of(agent),
+        address=address,
+        verb=verb,
+        path=path,
+        query=query,
+        group=group,
+        resource=resource,
+        subresource=subresource,
+        namespace=namespace,
+        name=name,
+        is_stream=verb == "watch",
+        status=status,
+        error=f"HTTP {status}" if status >= 400 else None,
+        is_audited=False,
+    )
+    if query or verb == "list":
+        request.is_unbounded, request.reads, request.is_dry_run = query_facts(verb, query)
+    return request
 
 
 @cache
@@ -141,5 +160,5 @@ ACCESS = Format(
     read=_read,
     continues=klog.takes_any_line,
     has_klog_header=True,
-    comes_in_runs=True,
+    comes_in_batches=True,
 )

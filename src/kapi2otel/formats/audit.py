@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from kapi2otel.formats import audit_runs, clocks, gotext
+from kapi2otel.formats import audit_batches, clocks, gotext
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
-from kapi2otel.model.facts import LoggedRequest, Target, Teller
+from kapi2otel.model.facts import LoggedRequest, Target
+from kapi2otel.model.places import column_of, line_of
 from kapi2otel.model.text import valid_unicode
 
 # What is left of an audit event, or is one in a vendor's form, may hold a body, and so is not text.
@@ -22,7 +23,9 @@ WITHHELD = "…[the rest of this audit event may hold a body, and is withheld]"
 LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
 FAILED_OPEN_ANNOTATION = "failed-open."
 UNTIMED_ANNOTATION = "kapi2otel/untimed"  # see cloud_audit.py
-_UNAUTHORIZED = 401
+NO_QUERY_ANNOTATION = "kapi2otel/no-query"
+_TARGET_KEYS = ("resource", "subresource", "namespace", "name", "apiGroup")
+_UNAUTHORIZED, _FORBIDDEN = 401, 403
 _AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit events
 _BEFORE_BODIES = re.compile(
     r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object|"annotations").)*+'
@@ -65,8 +68,10 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         "name": _text(target, "name"),  # the URL of a create does not hold it
     }
     path, _, query = _text(event, "requestURI").partition("?")
+    status = gotext.small_number(response.get("code"))
+    decision = annotations.get("authorization.k8s.io/decision")
     return LoggedRequest(
-        told_by=Teller.AUDIT_EVENT,
+        is_audited=True,
         identity=f"{audit_id} {received.instant}",
         audit_id=audit_id,
         verb=_text(event, "verb").upper(),
@@ -74,12 +79,18 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         query=query,
         start=received.instant,
         end=max(received.instant, finished.instant),
-        status=gotext.small_number(response.get("code")),
+        status=status,
         agent=_text(event, "userAgent"),
         address=address,
         error=_text(response, "message"),
         user=_text(_object(event, "user"), "username"),
-        target=Target(*[_text(target, key) for key in Target._fields]) if target else None,
+        impersonated_user=own_attributes["impersonatedUser"],
+        granted_by=audit_batches.granted_by(_text(annotations, "authorization.k8s.io/reason")),
+        deprecated=_text(annotations, "k8s.io/removed-release")
+        or _text(annotations, "k8s.io/deprecated"),
+        was_admitted=status == _FORBIDDEN and decision == "allow",
+        shows_query=NO_QUERY_ANNOTATION not in annotations,
+        target=Target(*[_text(target, key) for key in _TARGET_KEYS]) if target else None,
         timeout=gotext.asked_timeout(query),
         is_timed=not only_time and UNTIMED_ANNOTATION not in annotations,
         failed_open=tuple(
@@ -93,37 +104,31 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
 
 
 def _read(entry: Entry, facts: Facts) -> None:
-    if entry.run_length == 1:
+    if entry.line_count == 1:
         _read_one(entry, facts)
-    else:
-        read_run(entry, facts)
-
-
-def read_run(entry: Entry, facts: Facts) -> None:
-    """Read events, one on each line, and date each by its own text."""
-    others: Sequence[int] = range(entry.run_length)
-    if facts.wants.lets_requests_be_counted:
-        others = audit_runs.count_plain_events(entry, facts, FAILED_OPEN_ANNOTATION)
+        return
+    first = line_of(entry.position)
+    places = [(number, 0) for number in range(first, first + entry.line_count)]
+    others = audit_batches.read_usual_events(entry, places, facts)
     for index, line in _lines_at(others, entry.text):
         time = _clock(line).instant or entry.time
         facts.times.append(time)
         _read_one(entry.single(index, line, time), facts)
 
 
-def less_counted(entries: list[Entry], facts: Facts) -> list[Entry]:
-    """Count, as if they were a run, the events that an export gave one by one. Return the rest."""
-    singles = [
-        each
-        for each in entries
-        if each.format is AUDIT and each.run_length == 1 and "\n" not in each.text
-    ]
-    if len(singles) < 2 or not facts.wants.lets_requests_be_counted:
-        return entries
-    text = "\n".join(each.text for each in singles)
-    run = replace(singles[0], text=text, run_length=len(singles))
-    others = audit_runs.count_plain_events(run, facts, FAILED_OPEN_ANNOTATION)
-    counted = set(singles).difference(singles[index] for index in others)
-    return [each for each in entries if each not in counted]
+def _read_many(entries: list[Entry], facts: Facts) -> None:
+    """Read as one batch the events that an export gave one by one."""
+    singles = [each for each in entries if each.line_count == 1 and "\n" not in each.text]
+    done = set()
+    if len(singles) > 1:
+        text = "\n".join(each.text for each in singles)
+        batch = replace(singles[0], text=text, line_count=len(singles))
+        places = [(line_of(each.position), column_of(each.position)) for each in singles]
+        others = audit_batches.read_usual_events(batch, places, facts)
+        done = set(singles).difference(singles[index] for index in others)
+    for entry in entries:
+        if entry not in done:
+            _read(entry, facts)
 
 
 def _lines_at(indexes: Sequence[int], text: str) -> Iterator[tuple[int, str]]:
@@ -191,10 +196,11 @@ AUDIT = Format(
     name="audit",
     begins=r'\{"kind": ?"Event", ?"apiVersion": ?"audit\.k8s\.io/',
     read=_read,
+    read_many=_read_many,
     clock=_clock,
     continues=_continues,
     is_over=lambda line: line.endswith("}"),
-    comes_in_runs=True,
+    comes_in_batches=True,
     run=rf"{_WHOLE_LINE}(?:\n{_WHOLE_LINE})*+",
     sign=r'auditID\\*"+ ?:|\bAuditId"?[:,;\t]|io\.k8s\.[\w.]+\.v\d\w*\.[a-z]+\.[a-z]+\b(?!\.)',
 )

@@ -69,7 +69,7 @@ def _klog_run(format: Format) -> str:
 _RUNS = "|".join(
     f"(?P<{format.name}>{format.run})" if format.run else _klog_run(format)
     for format in FORMATS
-    if format.comes_in_runs
+    if format.comes_in_batches
 )
 WHOLE_ENTRIES = re.compile(
     rf"\n(?:{_RUNS}|(?P<{trace.KLOG_BLOCK.name}>{klog.HEADER}{trace.WHOLE_BLOCK}(?=\n)))", re.ASCII

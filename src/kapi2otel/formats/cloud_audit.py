@@ -64,9 +64,10 @@ def _from_gke(record: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in record.items()
         if key.startswith("labels.")
     }
-    kept = (audit.LATENCY_ANNOTATION, audit.FAILED_OPEN_ANNOTATION)
+    kept = (audit.LATENCY_ANNOTATION, audit.FAILED_OPEN_ANNOTATION, "k8s.io/", "authorization.")
     pairs = labels.items() if isinstance(labels, dict) else ()
     annotations = {key: value for key, value in pairs if key.startswith(kept)}
+    annotations[audit.NO_QUERY_ANNOTATION] = "true"
     total = gotext.duration(str(annotations.get(f"{audit.LATENCY_ANNOTATION}total")))
     if total is None:
         annotations[audit.UNTIMED_ANNOTATION] = "true"

@@ -13,7 +13,7 @@ from kapi2otel.model.units import DAY
 
 _PACKAGES = (
     "etcdserver|etcdmain|embed|mvcc|wal|rafthttp|raft|v3rpc|traceutil|membership|backend|snap"
-    "|fileutil|v3compactor|compactor|txn|etcdhttp|pkg/fileutil"
+    "|fileutil|v3compactor|compactor|txn|etcdhttp|read|pkg/fileutil"
 )
 _OWN_CALLER = re.compile(rf"(?:{_PACKAGES})/")
 _CAPNSLOG_TIME = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}"
@@ -26,7 +26,8 @@ _TEXT_LINE = re.compile(
 )
 # What marks a log as etcd's. Its client, which the apiserver holds, has other callers.
 SIGN = (
-    rf'"caller":"(?:{_PACKAGES})/|\t(?:{_PACKAGES})/\w+\.go:|[WIN] \| (?:{_PACKAGES})[:/]'
+    rf'"logger":"raft"|"caller":"(?:{_PACKAGES})/|\t(?:{_PACKAGES})/\w+\.go:'
+    rf"|[WIN] \| (?:{_PACKAGES})[:/]"
     rf"|{_RAFT_HEADER}"
 )
 _KEY = re.compile(r'(?<!\w)key:"([^"]*)"(?: range_end:"([^"]*)")?')
@@ -39,6 +40,8 @@ def wrote(entry: Entry, attributes: dict[str, Value]) -> bool:
         return True
     caller = attributes.get("code.file.path")
     is_zap = not entry.text.startswith('{"ts"')  # as klog's JSON does
+    if attributes.get("logger") == "raft":  # from 3.6 its caller is a module's path
+        return is_zap
     return is_zap and isinstance(caller, str) and bool(_OWN_CALLER.match(caller))
 
 

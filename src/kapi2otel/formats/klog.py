@@ -59,8 +59,8 @@ def code_place(caller: str) -> dict[str, Value]:
 def leave_out(entry: Entry, facts: Facts) -> None:
     """Count the lines as unwanted, and note the time that they cover."""
     if not entry.already_sent:
-        facts.counts[LeftOut.LOGS_NOT_WANTED] += entry.run_length
-    if entry.run_length > 1:
+        facts.counts[LeftOut.LOGS_NOT_WANTED] += entry.line_count
+    if entry.line_count > 1:
         minute = entry.time - into_minute(entry.text)
         lines = entry.lines() if facts.wants.every_time else [entry.text.rpartition("\n")[2]]
         facts.times += [minute + into_minute(line) for line in lines]
@@ -89,5 +89,5 @@ KLOG = Format(
     continues=takes_any_line,
     sign=HEADER,
     has_klog_header=True,
-    comes_in_runs=True,
+    comes_in_batches=True,
 )

@@ -1,7 +1,7 @@
 """Putting bare lines together into entries.
 
 Entries leave in the order in which they began. One stays here while it may still be continued:
-as the last of its lane, or as a block that has not ended.
+as the last of its writer, or as a block that has not ended.
 """
 
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from kapi2otel.model.text import valid_unicode, with_micro_signs
 
 
 @dataclass(slots=True, eq=False)
-class Lane:
+class Writer:
     """The lines of one writer, among those of others."""
 
     source: Source
@@ -38,33 +38,33 @@ class Assembler:
         self._notify = notify
         self.waiting: list[Entry] = []
         self._continued: dict[Entry, _Lines] = {}
-        self._open_blocks: dict[str, dict[Lane, Entry]] = {}  # by their `Trace[id]`
-        self._lanes_in_use: set[Lane] = set()
+        self._open_blocks: dict[str, dict[Writer, Entry]] = {}  # by their `Trace[id]`
+        self._writers_in_use: set[Writer] = set()
         # How the bodies of blocks stood to their headers, which shows the order of a file.
         self.bodies_after = self.bodies_before = 0
 
     def begin(
-        self, format: Format, line: str, file: File, position: int, lane: Lane, stamp: Stamp
+        self, format: Format, line: str, file: File, position: int, writer: Writer, stamp: Stamp
     ) -> Entry:
-        entry = Entry(format, line, file, position, lane.source, stamp)
+        entry = Entry(format, line, file, position, writer.source, stamp)
         self.waiting.append(entry)
-        if not lane.has_headers:
-            lane.has_headers = not format.is_loose and format is not trace.FRAGMENT
-        self._lanes_in_use.add(lane)
-        lane.last = None if format.continues is None or format.is_over(line) else entry
-        if format.is_block and lane.last:
-            self._open_block(entry, lane)
+        if not writer.has_headers:
+            writer.has_headers = not format.is_loose and format is not trace.FRAGMENT
+        self._writers_in_use.add(writer)
+        writer.last = None if format.continues is None or format.is_over(line) else entry
+        if format.is_block and writer.last:
+            self._open_block(entry, writer)
         return entry
 
-    def _open_block(self, entry: Entry, lane: Lane) -> None:
+    def _open_block(self, entry: Entry, writer: Writer) -> None:
         if number := trace.id_in(entry.text):
             blocks = self._open_blocks.setdefault(number, {})
-            early = blocks.get(lane)
-            blocks[lane] = entry
+            early = blocks.get(writer)
+            blocks[writer] = entry
             if early is not None and early.format is trace.FRAGMENT:
-                self._adopt(early, entry, number, lane)
+                self._adopt(early, entry, number, writer)
 
-    def _adopt(self, fragment: Entry, block: Entry, number: str, lane: Lane) -> None:
+    def _adopt(self, fragment: Entry, block: Entry, number: str, writer: Writer) -> None:
         """Give a block the body that a newest-first export put above its header."""
         held = self._continued.pop(fragment, None)
         lines = held.lines if held else [fragment.text]
@@ -77,35 +77,37 @@ class Assembler:
         for line in lines:
             self._extend(block, line)
         if trace.is_end(lines[-1]):
-            self._close_block(number, lane)
+            self._close_block(number, writer)
 
-    def add_body(self, line: str, file: File, position: int, lane: Lane, stamp: Stamp) -> None:
+    def add_body(self, line: str, file: File, position: int, writer: Writer, stamp: Stamp) -> None:
         number = trace.id_in(line) or ""
         blocks = self._open_blocks.get(number)
-        if blocks and lane not in blocks and not lane.has_headers:
-            lane = next(reversed(blocks))  # a paste may prefix the header and the body differently
-        entry = blocks.get(lane) if blocks else None
+        if blocks and writer not in blocks and not writer.has_headers:
+            writer = next(
+                reversed(blocks)
+            )  # a paste may prefix the header and the body differently
+        entry = blocks.get(writer) if blocks else None
         if entry is None or not self._extend(entry, line):
-            entry = self.begin(trace.FRAGMENT, line, file, position, lane, stamp)
-            self._open_blocks.setdefault(number, {})[lane] = entry
+            entry = self.begin(trace.FRAGMENT, line, file, position, writer, stamp)
+            self._open_blocks.setdefault(number, {})[writer] = entry
             return
         if entry.format is not trace.FRAGMENT:
             self.bodies_after += position != entry.position
         if entry.format is not trace.FRAGMENT and trace.is_end(line):
-            self._close_block(number, lane)
+            self._close_block(number, writer)
         else:
-            lane.last = entry
+            writer.last = entry
 
-    def _close_block(self, number: str, lane: Lane) -> None:
+    def _close_block(self, number: str, writer: Writer) -> None:
         blocks = self._open_blocks[number]
-        if blocks.pop(lane) is lane.last:
-            lane.last = None
+        if blocks.pop(writer) is writer.last:
+            writer.last = None
         if not blocks:
             del self._open_blocks[number]
 
-    def add_text(self, line: str, file: File, position: int, lane: Lane, stamp: Stamp) -> None:
+    def add_text(self, line: str, file: File, position: int, writer: Writer, stamp: Stamp) -> None:
         """Add a line that has no header."""
-        last, start = lane.last, catalog.LOOSE_START.match(line)
+        last, start = writer.last, catalog.LOOSE_START.match(line)
         if audit.DEBRIS.search(line):
             format, begins_anew = audit.AUDIT, True
         else:
@@ -117,11 +119,11 @@ class Assembler:
             if continues and continues(last, self._last_line(last), line):
                 if self._extend(last, line):
                     return
-        self.begin(format, line, file, position, lane, stamp)
+        self.begin(format, line, file, position, writer, stamp)
 
-    def is_inside_a_value(self, lane: Lane) -> bool:
-        """Tell whether the lane's last line stopped in the middle of a block's field."""
-        last = lane.last
+    def is_inside_a_value(self, writer: Writer) -> bool:
+        """Tell whether the writer's last line stopped in the middle of a block's field."""
+        last = writer.last
         return bool(last and _is_of_a_block(last) and not trace.is_whole(self._last_line(last)))
 
     def _last_line(self, entry: Entry) -> str:
@@ -146,13 +148,13 @@ class Assembler:
         return True
 
     def open_entries(self) -> set[Entry]:
-        lasts = {lane.last for lane in self._lanes_in_use if lane.last is not None}
+        lasts = {writer.last for writer in self._writers_in_use if writer.last is not None}
         return lasts.union(*(blocks.values() for blocks in self._open_blocks.values()))
 
     def awaits_end(self, entry: Entry) -> bool:
         """Tell whether this is a block of today's form whose writer is in the middle of it."""
         is_block = entry.format.is_block and trace.always_prints_end(entry.text)
-        return is_block and any(lane.last is entry for lane in self._lanes_in_use)
+        return is_block and any(writer.last is entry for writer in self._writers_in_use)
 
     def release(self, at_least: int = 0) -> list[Entry]:
         """Return the oldest entries, up to the first that may still be continued."""
@@ -171,13 +173,15 @@ class Assembler:
 
     def _seal(self, entries: set[Entry]) -> None:
         for number, blocks in list(self._open_blocks.items()):
-            for lane, entry in list(blocks.items()):
+            for writer, entry in list(blocks.items()):
                 if entry in entries:
-                    self._close_block(number, lane)
-        for lane in self._lanes_in_use:
-            if lane.last in entries:
-                lane.last = None
-        self._lanes_in_use = {lane for lane in self._lanes_in_use if lane.last is not None}
+                    self._close_block(number, writer)
+        for writer in self._writers_in_use:
+            if writer.last in entries:
+                writer.last = None
+        self._writers_in_use = {
+            writer for writer in self._writers_in_use if writer.last is not None
+        }
 
 
 def _is_of_a_block(entry: Entry) -> bool:

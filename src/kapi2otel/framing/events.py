@@ -13,7 +13,6 @@ from kapi2otel.formats import audit
 from kapi2otel.formats.catalog import ANCHOR, START
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Format, Stamp
-from kapi2otel.model.places import ByteRange
 
 # Names are compared in lower case, without the objects or dotted prefixes around them. Where a
 # record has several for one role, the earlier name wins.
@@ -54,7 +53,6 @@ class Framed(NamedTuple):
     format: Format
     text: str
     lines: int
-    stored: ByteRange | None = None  # see pipeline/slices.py
     # Of the envelope that they came out of.
     stamp: Stamp = None
     labels: Labels | None = None

@@ -8,7 +8,7 @@ from kapi2otel import limits
 from kapi2otel.formats import audit, cloud_audit, gotext, plain, structured, trace
 from kapi2otel.formats.catalog import ANCHOR, BY_NAME, START
 from kapi2otel.framing import events, prefixes
-from kapi2otel.framing.assembly import Assembler, Lane
+from kapi2otel.framing.assembly import Assembler, Writer
 from kapi2otel.framing.events import TITLE, TOO_LONG, Event, Framed, Labels, Row
 from kapi2otel.framing.rows import Layout
 from kapi2otel.model.counts import Counts, LeftOut, Notice, Notify, Trouble
@@ -30,7 +30,7 @@ _SECTIONS = {"Last Start": MINIKUBE}
 _MACHINE = "Running on machine: "
 _COREDNS = re.compile(r"\[[A-Z]+\] plugin/")
 _LOGFMT = re.compile(structured.LOGFMT.begins)
-_MOST_LANES = 10_000  # an envelope may give every line a label of its own
+_MOST_WRITERS = 10_000  # an envelope may give every line a label of its own
 
 
 class Framer:
@@ -41,10 +41,10 @@ class Framer:
         self._source = source
         self.assembler = Assembler(notify)
         self.skipped: Counts = Counter()
-        self._lanes: dict[tuple[Lane, Labels], Lane] = {}
-        self._cut: dict[Lane, Stamp] = {}  # the lanes that are in the middle of a line
+        self._writers: dict[tuple[Writer, Labels], Writer] = {}
+        self._cut: dict[Writer, Stamp] = {}  # the writers that are in the middle of a line
         self.unlisted = prefixes.UnlistedPrefixes()
-        self._bare = self._latest = Lane(source)
+        self._bare = self._latest = Writer(source)
         self.has_sections = False
         self._is_wrapped = False
         self._file = File("", 0)
@@ -59,12 +59,12 @@ class Framer:
             if type(row) is str:
                 self._line(row, START.match(row), position, self._bare, None, 0)
             elif type(row) is Framed:
-                format, text, lines, stored, stamp, labels = row
-                lane = self._latest = self._lane(self._bare, labels) if labels else self._bare
+                format, text, lines, stamp, labels = row
+                writer = self._latest = self._writer(self._bare, labels) if labels else self._bare
                 self._is_wrapped = labels is not None
-                entry = self.assembler.begin(format, text, self._file, position, lane, stamp)
-                if format.comes_in_runs:
-                    entry.run_length, entry.stored = lines, stored
+                entry = self.assembler.begin(format, text, self._file, position, writer, stamp)
+                if format.comes_in_batches:
+                    entry.line_count = lines
             else:
                 self._record(row, position, self._bare, None, 0)
 
@@ -73,11 +73,11 @@ class Framer:
         return [(entry.file, entry.position) for entry in self.assembler.waiting] + self.cut_lines()
 
     def cut_lines(self) -> list[tuple[File, int]]:
-        return [lane.cut_at for lane in self._cut if lane.cut_at]
+        return [writer.cut_at for writer in self._cut if writer.cut_at]
 
     def flush(self) -> list[Entry]:
-        for lane, stamp in list(self._cut.items()):
-            self._inside(Event("", stamp), 0, lane, None, 0)
+        for writer, stamp in list(self._cut.items()):
+            self._inside(Event("", stamp), 0, writer, None, 0)
         return self.assembler.release(len(self.assembler.waiting))
 
     def _line(
@@ -85,73 +85,77 @@ class Framer:
         line: str,
         start: re.Match[str] | None,
         position: int,
-        lane: Lane,
+        writer: Writer,
         stamp: Stamp,
         depth: int,
     ) -> None:
         if start is None:
             if line.strip():
-                self._unrecognised(line, position, lane, stamp, depth)
+                self._unrecognised(line, position, writer, stamp, depth)
             return
         format = BY_NAME[start.lastgroup]
         if format is trace.FRAGMENT:
-            self.assembler.add_body(line.rstrip(), self._file, position, self._own(lane), stamp)
+            self.assembler.add_body(line.rstrip(), self._file, position, self._own(writer), stamp)
             return
         if format is trace.BARE_BLOCK and _COREDNS.match(line):
-            lane = self._lane(lane, (("component", "coredns"),))
-        self._latest, self._is_wrapped = lane, lane is not self._bare or depth > 0
-        self.assembler.begin(format, line.rstrip(), self._file, position, lane, stamp)
+            writer = self._writer(writer, (("component", "coredns"),))
+        self._latest, self._is_wrapped = writer, writer is not self._bare or depth > 0
+        self.assembler.begin(format, line.rstrip(), self._file, position, writer, stamp)
 
-    def _own(self, lane: Lane) -> Lane:
+    def _own(self, writer: Writer) -> Writer:
         """Some envelopes wrap only the first line of an entry."""
-        return self._latest if lane is self._bare and self._is_wrapped else lane
+        return self._latest if writer is self._bare and self._is_wrapped else writer
 
-    def _unrecognised(self, line: str, position: int, lane: Lane, stamp: Stamp, depth: int) -> None:
-        if depth < limits.ENVELOPE_DEPTH and self._unwrap(line, position, lane, stamp, depth + 1):
+    def _unrecognised(
+        self, line: str, position: int, writer: Writer, stamp: Stamp, depth: int
+    ) -> None:
+        if depth < limits.ENVELOPE_DEPTH and self._unwrap(line, position, writer, stamp, depth + 1):
             return
         if depth == 0 and self._is_title(line):
             self.skipped[TITLE] += 1
             return
         if _COREDNS.match(line):
-            lane = self._lane(lane, (("component", "coredns"),))
-        lane = self._own(lane)
-        if line.startswith(_MACHINE) and lane.last is not None:
+            writer = self._writer(writer, (("component", "coredns"),))
+        writer = self._own(writer)
+        if line.startswith(_MACHINE) and writer.last is not None:
             facts = {"node": valid_unicode(line[len(_MACHINE) :].strip())}
-            lane.source = lane.last.source = names.identify(lane.source, facts)
-        self.assembler.add_text(line.rstrip(), self._file, position, lane, stamp)
+            writer.source = writer.last.source = names.identify(writer.source, facts)
+        self.assembler.add_text(line.rstrip(), self._file, position, writer, stamp)
 
-    def _unwrap(self, line: str, position: int, lane: Lane, stamp: Stamp, depth: int) -> bool:
+    def _unwrap(self, line: str, position: int, writer: Writer, stamp: Stamp, depth: int) -> bool:
         """Take off one envelope, if there is one, and go on with what is inside."""
         if (clean := prefixes.undecorated(line)) != line:
-            self._line(clean, START.match(clean), position, lane, stamp, depth - 1)
+            self._line(clean, START.match(clean), position, writer, stamp, depth - 1)
             return True
         if line[0] == "{" and isinstance(record := gotext.json_value(line.rstrip()), dict):
-            return self._keyed(record, line, position, lane, stamp, depth)
+            return self._keyed(record, line, position, writer, stamp, depth)
         if _LOGFMT.match(line):
             pairs = gotext.pairs(line.rstrip())
             if not pairs or not ("stream" in pairs or ANCHOR.match(str(pairs.get("msg")))):
                 return False
-            return self._keyed(pairs, line, position, lane, stamp, depth, is_envelope=True)
+            return self._keyed(pairs, line, position, writer, stamp, depth, is_envelope=True)
 
         # A line that continues a bare entry is that entry's text, whatever it looks like.
         is_bare = depth == 1 and not self._is_wrapped
-        if is_bare and lane.last and (line[0] == "\t" or not ANCHOR.search(line, 0, 1000)):
+        if is_bare and writer.last and (line[0] == "\t" or not ANCHOR.search(line, 0, 1000)):
             return False
         prefix = prefixes.listed_prefix(line)
         if prefix is None and audit.is_the_rest_of_one(line):  # which may quote a log
             return False
-        if prefix is None and not (line[0] == "\t" and self._own(lane).last and depth > 1):
+        if prefix is None and not (line[0] == "\t" and self._own(writer).last and depth > 1):
             prefix = self.unlisted.find(
                 line,
-                among_bare_lines=is_bare and lane.has_headers,
-                inside_a_value=self.assembler.is_inside_a_value(lane),
+                among_bare_lines=is_bare and writer.has_headers,
+                inside_a_value=self.assembler.is_inside_a_value(writer),
             )
         if prefix is None:
             return False
         if prefix.is_text:
-            self.assembler.add_text(line[: prefix.end].rstrip(), self._file, position, lane, stamp)
+            self.assembler.add_text(
+                line[: prefix.end].rstrip(), self._file, position, writer, stamp
+            )
             rest = line[prefix.end :]
-            self._line(rest, START.match(rest), position, lane, stamp, depth - 1)
+            self._line(rest, START.match(rest), position, writer, stamp, depth - 1)
             return True
         text = line[prefix.end :].removesuffix("\r")
         if prefix.is_syslog:
@@ -159,24 +163,24 @@ class Framer:
         elif "|" in line[: prefix.end]:  # a table in a terminal or in Markdown
             text = text.rstrip().removesuffix("|")
         event = Event(text, prefix.stamp, prefix.labels, prefix.is_partial)
-        self._inside(event, position, self._lane(lane, event.labels), stamp, depth)
+        self._inside(event, position, self._writer(writer, event.labels), stamp, depth)
         return True
 
-    def _record(self, record: Any, position: int, lane: Lane, stamp: Stamp, depth: int) -> None:
+    def _record(self, record: Any, position: int, writer: Writer, stamp: Stamp, depth: int) -> None:
         if isinstance(record, LeftOut):
             self._skip(record, position)
         elif not isinstance(record, dict) or not self._keyed(
-            record, None, position, lane, stamp, 1
+            record, None, position, writer, stamp, 1
         ):
-            lane.last = None
-            self.assembler.add_text(events.as_json(record), self._file, position, lane, stamp)
+            writer.last = None
+            self.assembler.add_text(events.as_json(record), self._file, position, writer, stamp)
 
     def _keyed(
         self,
         record: dict[str, Any],
         line: str | None,
         position: int,
-        lane: Lane,
+        writer: Writer,
         stamp: Stamp,
         depth: int,
         *,
@@ -184,49 +188,55 @@ class Framer:
     ) -> bool:
         if rewritten := cloud_audit.as_event(record):
             record, line = rewritten[0], None
-            lane = self._lane(lane, tuple(rewritten[1].items()))
+            writer = self._writer(writer, tuple(rewritten[1].items()))
         is_audit = audit.is_event(record)
         if not is_audit and (is_envelope or not events.is_log_line(record)):
             # An error's text may hold a line of JSON.
-            inside_a_value = line is not None and self.assembler.is_inside_a_value(lane)
+            inside_a_value = line is not None and self.assembler.is_inside_a_value(writer)
             if not inside_a_value and (event := events.read_event(record)):
                 if event.from_docker and self._layout.is_docker and not event.text.endswith("\n"):
                     event = event._replace(is_partial=True)
-                self._inside(event, position, self._lane(lane, event.labels), stamp, depth)
+                self._inside(event, position, self._writer(writer, event.labels), stamp, depth)
                 return True
             if "msg" not in record:
                 return False
         text = events.as_json(record) if line is None else line.rstrip()
         self.assembler.begin(
-            audit.AUDIT if is_audit else structured.JSON, text, self._file, position, lane, stamp
+            audit.AUDIT if is_audit else structured.JSON, text, self._file, position, writer, stamp
         )
         return True
 
-    def _inside(self, event: Event, position: int, lane: Lane, stamp: Stamp, depth: int) -> None:
+    def _inside(
+        self, event: Event, position: int, writer: Writer, stamp: Stamp, depth: int
+    ) -> None:
         text, stamp = event.text, event.stamp or stamp
         file = self._file
-        if event.is_partial or lane.cut_at:
-            self._cut.setdefault(lane, stamp)
-            lane.cut_at = lane.cut_at or (file, position)
-            lane.parts_size += len(text)
-            if lane.parts_size <= limits.ENTRY_CHARACTERS:
-                lane.parts.append(text)
+        if event.is_partial or writer.cut_at:
+            self._cut.setdefault(writer, stamp)
+            writer.cut_at = writer.cut_at or (file, position)
+            writer.parts_size += len(text)
+            if writer.parts_size <= limits.ENTRY_CHARACTERS:
+                writer.parts.append(text)
             if event.is_partial:
                 return
-            text, (self._file, position), size = "".join(lane.parts), lane.cut_at, lane.parts_size
-            lane.cut_at, lane.parts, lane.parts_size = None, [], 0
-            del self._cut[lane]
+            text, (self._file, position), size = (
+                "".join(writer.parts),
+                writer.cut_at,
+                writer.parts_size,
+            )
+            writer.cut_at, writer.parts, writer.parts_size = None, [], 0
+            del self._cut[writer]
             if size > limits.ENTRY_CHARACTERS:
                 self._skip(TOO_LONG, position)
                 text = ""
-        self._latest, self._is_wrapped = lane, True
+        self._latest, self._is_wrapped = writer, True
         lines = text.split("\n")
         if event.header and not START.match(text) and lines[0].strip():
             first = lines.pop(0).rstrip()
-            entry = self.assembler.begin(plain.TEXT, first, self._file, position, lane, stamp)
+            entry = self.assembler.begin(plain.TEXT, first, self._file, position, writer, stamp)
             entry.header = event.header
         for line in lines:
-            self._line(line, START.match(line), position, lane, stamp, depth)
+            self._line(line, START.match(line), position, writer, stamp, depth)
         self._file = file
 
     def _skip(self, row: LeftOut, position: int) -> None:
@@ -252,17 +262,17 @@ class Framer:
             facts = {} if is_file else {"component": _SECTIONS.get(name, name)}
         else:
             source = self._source
-        self._bare = self._latest = Lane(names.identify(source, facts))
+        self._bare = self._latest = Writer(names.identify(source, facts))
         self.has_sections = True
         return True
 
-    def _lane(self, outer: Lane, labels: Labels) -> Lane:
+    def _writer(self, outer: Writer, labels: Labels) -> Writer:
         if not labels:
             return outer
-        lane = self._lanes.get((outer, labels))
-        if lane is None:
-            if len(self._lanes) >= _MOST_LANES:
-                self._lanes.clear()
+        writer = self._writers.get((outer, labels))
+        if writer is None:
+            if len(self._writers) >= _MOST_WRITERS:
+                self._writers.clear()
             source = names.identify(outer.source, {k: valid_unicode(v) for k, v in labels})
-            lane = self._lanes[outer, labels] = Lane(source)
-        return lane
+            writer = self._writers[outer, labels] = Writer(source)
+        return writer

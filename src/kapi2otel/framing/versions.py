@@ -17,7 +17,7 @@ class Versions:
         announced = {
             entry: found[1]
             for entry in entries
-            if entry.run_length == 1 and not entry.format.is_block and "Version: v" in entry.text
+            if entry.line_count == 1 and not entry.format.is_block and "Version: v" in entry.text
             if (found := _VERSION.search(entry.text, 0, 300))
         }
         for entry, version in announced.items():

@@ -47,6 +47,7 @@ class LeftOut(StrEnum):
     ALREADY_SENT = "already sent"
     NO_LOG_STORE = "the endpoint takes no logs"
     COPY = "a copy of an entry in another file"
+    PAST_THE_QUOTA = "a 5xx or 429 past the number that become spans in a minute"
     TITLE = "title"
     TOO_LONG = "past a limit"
 

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from operator import attrgetter
 from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
-from kapi2otel.model.places import LINE, ByteRange, File, Origin, Source, column_of, line_of
-from kapi2otel.model.records import INFO, WARN, Hit, LogRecord
+from kapi2otel.model.places import LINE, File, Origin, Source, column_of, line_of
+from kapi2otel.model.records import LogRecord, Request
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import SLOW
 
@@ -39,6 +38,7 @@ class Format:
     name: str
     begins: str  # a pattern for the start of its first line, after any klog header
     read: "Callable[[Entry, Facts], None]"
+    read_many: "Callable[[list[Entry], Facts], None] | None" = None  # if that is quicker
     clock: Callable[[str], Clue] = lambda text: NO_CLUE  # the time that its own text states
     # Given the entry, its last line and a line with no header: is that more of the entry?
     continues: "Callable[[Entry, str, str], bool] | None" = None
@@ -49,7 +49,7 @@ class Format:
     is_loose: bool = False
     is_block: bool = False
     # `read` takes many one-line entries as one. With a klog header, `run` follows from `begins`.
-    comes_in_runs: bool = False
+    comes_in_batches: bool = False
     run: str = ""  # a pattern for them
 
     def __post_init__(self) -> None:
@@ -83,16 +83,15 @@ class Entry:
     header: tuple[str, str, str] | None = None  # level, file and line, where an export took them
     time: int = 0
     utc_offset: int = 0
-    run_length: int = 1  # how many one-line entries it stands for
+    line_count: int = 1  # how many one-line entries it stands for
     already_sent: bool = False  # read again only because a later entry may join it
-    stored: ByteRange | None = None  # where its text is, if `text` is only a stub of it
 
     def __reduce__(self) -> tuple[object, ...]:
         return Entry, _fields_of(self)  # several times faster than pickle's own way
 
     def lines(self) -> list[str]:
         """Return the text of each entry that this one stands for."""
-        return self.text.split("\n") if self.run_length > 1 else [self.text]
+        return self.text.split("\n") if self.line_count > 1 else [self.text]
 
     def single(self, index: int, line: str, time: int) -> "Entry":
         """Return one entry of a run."""
@@ -110,34 +109,21 @@ class Entry:
 _fields_of = attrgetter(*Entry.__slots__)
 
 
-class FastRequests(Enum):
-    """What becomes of requests that are too fast for a trace."""
-
-    DROPPED = auto()
-    COUNTED = auto()  # as hits, unless there is something to note about one
-    KEPT = auto()
-    JOINED = auto()  # kept, and once only, though an access line and an audit event both tell it
-
-
 class Wants(NamedTuple):
     """What a command has a use for. A format need not build the rest."""
 
     traces: bool = True
     logs: bool = True
-    least_severity: int = 0
+    only_trouble: bool = False  # of the logs: warnings, errors and what a rule knows
     every_time: bool = False  # of entries that are left out, and not just the first and last
-    fast_requests: FastRequests = FastRequests.DROPPED
+    whole_requests: bool = True  # the record of a request, and not just its trace
+    fast_requests: bool = False
     unfinished_requests: bool = False
     slow_after: int = SLOW
 
     @property
-    def lets_requests_be_counted(self) -> bool:
-        return self.traces and self.fast_requests in (FastRequests.DROPPED, FastRequests.COUNTED)
-
-    @property
-    def lets_most_lines_be_counted(self) -> bool:
-        needs_every_record = self.logs and self.least_severity <= INFO
-        return self.lets_requests_be_counted and not needs_every_record
+    def every_log(self) -> bool:
+        return self.logs and not self.only_trouble
 
 
 @dataclass(slots=True)
@@ -150,14 +136,10 @@ class Facts:
     requests: list[tuple[LoggedRequest, Origin]] = field(default_factory=list)
     timeouts: list[tuple[Timeout, Origin]] = field(default_factory=list)
     times: list[int] = field(default_factory=list)  # of entries in runs that gave no record
-    hits: dict[Source, list[Hit]] = field(default_factory=dict)
+    fast_requests: list[Request] = field(default_factory=list)  # that a fast path has built
     etcd_traces: list[tuple[EtcdTrace, Origin]] = field(default_factory=list)
     counts: Counts = field(default_factory=Counter)
     notices: list[Notice] = field(default_factory=list)
-
-    def add_hits(self, source: Source, hits: list[Hit]) -> None:
-        if self.wants.fast_requests is FastRequests.COUNTED:
-            self.hits.setdefault(source, []).extend(hits)
 
     def add_log(self, entry: Entry, severity: int, body: str, attributes: dict[str, Value]) -> None:
         if entry.already_sent:
@@ -181,6 +163,3 @@ class Facts:
             remedy = "It is kept as a log record; the original file may have it whole."
             self.notices.append(Notice(kind, f"{where}: {reason}. {remedy}"))
         self.add_log(entry, 0, text, {"kapi2otel.unparsed": True})
-
-
-FOR_A_DIAGNOSIS = Wants(least_severity=WARN, fast_requests=FastRequests.COUNTED)

@@ -1,7 +1,6 @@
 """What entries state, before anything is joined or inferred."""
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import NamedTuple
 
 from kapi2otel.model.routes import is_stream
@@ -32,11 +31,6 @@ class Block(NamedTuple):
     has_offsets: bool = False  # its steps count from its start, as in a legacy block
 
 
-class Teller(Enum):
-    ACCESS_LINE = auto()
-    AUDIT_EVENT = auto()
-
-
 class Target(NamedTuple):
     """The object or collection that a request is about."""
 
@@ -44,6 +38,7 @@ class Target(NamedTuple):
     subresource: str = ""
     namespace: str = ""
     name: str = ""
+    group: str = ""
 
 
 class Timeout(NamedTuple):
@@ -58,7 +53,7 @@ class Timeout(NamedTuple):
 class LoggedRequest:
     """What one access line or audit event says of a whole request."""
 
-    told_by: Teller
+    is_audited: bool  # otherwise an access line tells of it
     identity: str  # what its ids are made from, if it has no block
     audit_id: str
     verb: str  # in upper case: an HTTP method or an API verb
@@ -71,6 +66,11 @@ class LoggedRequest:
     address: str
     error: str = ""
     user: str = ""
+    impersonated_user: str = ""
+    granted_by: str = ""
+    deprecated: str = ""
+    was_admitted: bool = False
+    shows_query: bool = True  # false where an export dropped it
     timeout: int | None = None  # that the client asked for
     is_timed: bool = True  # false where an export dropped one of the two times
     has_ended: bool = True

@@ -4,8 +4,12 @@ from typing import NamedTuple
 
 APISERVER = "kube-apiserver"
 ETCD = "etcd"
+OWN_SERVICE = "kapi2otel"  # of episodes, so that they stand apart from requests
 MINIKUBE = "minikube"  # the program on the host, whose lines `minikube logs` holds too
-SERVES_THE_API = (APISERVER, "k3s", "openshift-apiserver")
+ALL_IN_ONE = ("k3s", "rke2", "k0s", "microk8s.daemon-kubelite")
+SERVES_THE_API = (APISERVER, "k3s", "k0s", "microk8s.daemon-kubelite", "openshift-apiserver")
+CONTROLLERS = ("kube-controller-manager", "kube-scheduler")
+CONTROL_PLANE = (APISERVER, ETCD, *CONTROLLERS, *ALL_IN_ONE)
 
 # A position orders the text of a file: the line number, then the column or event in that line.
 # It is negated in a newest-first file, so that it always rises in reading order.
@@ -52,12 +56,6 @@ class File(NamedTuple):
     serial: int  # a followed name stands for one file after another
 
 
-class ByteRange(NamedTuple):
-    path: str
-    start: int
-    end: int
-
-
 class Origin(NamedTuple):
     """An entry, less its text."""
 
@@ -66,12 +64,3 @@ class Origin(NamedTuple):
     file: File
     position: int
     already_sent: bool = False
-
-
-class Stint(NamedTuple):
-    """The time that one writer's entries cover in a part of one file."""
-
-    source: Source
-    file: str
-    first: int
-    last: int

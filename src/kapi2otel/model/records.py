@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import Final, Literal, NamedTuple, get_args
+from enum import StrEnum, auto
+from typing import Literal, NamedTuple, get_args
+
+import msgspec
 
 from kapi2otel.model.counts import Counts
-from kapi2otel.model.places import Source, Stint, place_name
-from kapi2otel.model.signs import Signal
+from kapi2otel.model.evidence import EvidenceKind, Match
+from kapi2otel.model.places import APISERVER, Source, place_name
+from kapi2otel.model.routes import Reads
 from kapi2otel.model.text import Value
 
 Cause = Literal[
@@ -57,6 +60,7 @@ class Span(NamedTuple):
     source: Source | None = None  # if it is not the trace's own, as with a span of etcd's
     events: tuple[SpanEvent, ...] = ()
     links: tuple[SpanLink, ...] = ()
+    place: str = ""  # its file and line, if they are not the trace's own
 
 
 # An interval that a request spent on one cause: its start, its end and the cause.
@@ -71,7 +75,6 @@ class Trace(NamedTuple):
     source: Source
     file: str
     line: int
-    stretches: list[Stretch]
 
     @property
     def root(self) -> Span:
@@ -94,10 +97,10 @@ class LogRecord(NamedTuple):
     file: str = ""
     line: int = 0
     column: int = 0  # of a line that holds many entries
-    signal: Signal | None = None
+    match: Match | None = None
 
 
-class Work(Enum):
+class Work(StrEnum):
     """What a request record stands for. Blocks are printed for more than API requests."""
 
     API_REQUEST = auto()
@@ -107,67 +110,88 @@ class Work(Enum):
     ETCD = auto()  # a trace of etcd's that no request claims
 
 
-class WebhookCall(NamedTuple):
+class WebhookCall(msgspec.Struct, frozen=True, gc=False):
     name: str
     duration: int
 
 
-@dataclass(slots=True, kw_only=True)
-class Request:
-    """One request, fast or slow: who asked, for what, and how it went. A slow one has a trace."""
+class Wait(msgspec.Struct, frozen=True, gc=False):
+    """An interval that a request spent on one cause."""
 
-    work: Work
-    operation: str  # such as "Patch pods/status"
     start: int
     end: int
-    source: Source
+    cause: Cause
+
+
+class Request(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One request, fast or slow: who asked, for what, and how it went.
+
+    Each field but `trace` is a column of the store's table `requests`.
+    """
+
+    start: int
+    end: int
+    # Where it was logged
+    service: str = APISERVER
+    instance: str
     file: str
     line: int
     column: int = 0  # of a line that holds many entries
-    trace_id: str
     audit_id: str = ""
     # Who
     user: str = ""
-    agent: str = ""
+    impersonated_user: str = ""
     client: str = ""
     address: str = ""
+    granted_by: str = ""  # the binding and the role by which RBAC allowed it
     # What
+    work: Work = Work.API_REQUEST
     verb: str = ""  # the API verb, such as "list"
     path: str = ""
     query: str = ""
+    group: str = ""
     resource: str = ""
     subresource: str = ""
     namespace: str = ""
     name: str = ""
+    deprecated: str = ""  # the release that removes its API, or else "true"
+    is_dry_run: bool = False
     is_stream: bool = False
+    is_unbounded: bool = False  # a list of everything at once
+    reads: Reads = ""
+    lease: str = ""  # the lock of an election that it was slow or failed to renew
+    lease_deadline: int = 0
     # How it went
     status: int | None = None
     error: str | None = None
-    timeout: int | None = None  # that the client asked for
+    was_admitted: bool = False  # it got past the filter that its 403 or 429 would point to
     timed_out: bool = False
     failed_open: tuple[str, ...] = ()  # the webhooks that were skipped
-    cause: Cause = UNKNOWN
-    is_presumed: bool = False
-    shares: Mapping[Cause, int] = field(default_factory=dict)
-    webhook_calls: tuple[WebhookCall, ...] = ()
-    signal: Signal | None = None  # that its error shows
+    match: Match | None = None  # of its error
     # What tells of it
-    has_block: bool = False
-    is_logged_whole: bool = False  # by an access line or an audit event
+    is_audited: bool = True
+    is_logged_whole: bool = True  # by an access line or an audit event
     has_ended: bool = True
     is_timed: bool = True  # false if it had not ended, or an export dropped one of its times
-    incomplete_blocks: int = 0
+    is_selected: bool = True  # by --where and --min-duration
+    # Only of one that has a trace
     trace: Trace | None = None
+    trace_id: str = ""
+    span_id: str = ""
+    operation: str = ""  # such as "Patch pods/status"
+    is_slow: bool = False  # it is among the server's slow requests; a stream is meant to last
+    cause: Cause = UNKNOWN
+    is_presumed: bool = False
+    shares: dict[Cause, int] | None = None
+    waits: tuple[Wait, ...] = ()
+    webhook_calls: tuple[WebhookCall, ...] = ()
+    has_block: bool = False
+    incomplete_blocks: int = 0
+    waterfall: str = ""  # as JSON, if a page is to show it
 
     @property
     def duration(self) -> int:
         return self.end - self.start
-
-    @property
-    def is_slow(self) -> bool:
-        """Tell whether it is among the server's slow requests. A stream is meant to last."""
-        is_the_servers = self.work not in (Work.CLIENT_SIDE, Work.ETCD)
-        return bool(self.trace) and not self.is_stream and is_the_servers
 
     @property
     def has_message(self) -> bool:
@@ -179,17 +203,32 @@ class Request:
         return place_name(self.file, self.line, self.column)
 
     @property
-    def cause_basis(self) -> Literal["logged", "presumed"] | None:
-        if self.cause == UNKNOWN:
-            return None
-        return "presumed" if self.is_presumed else "logged"
+    def stated_cause(self) -> str:
+        """Return its cause, or nothing if it was too fast to have one."""
+        return self.cause if self.is_slow else ""
+
+    @property
+    def webhooks(self) -> list[str]:
+        """Return the webhooks that it was slow in, or that failed."""
+        names = [*(call.name for call in self.webhook_calls), *self.failed_open]
+        if self.match and self.match.kind in (
+            EvidenceKind.WEBHOOK_FAILED,
+            EvidenceKind.WEBHOOK_ECHO,
+        ):
+            names.append(self.match.subject)
+        return names
 
 
-# All that the load needs of a request: its start, its duration (0 for a stream), user, client,
-# verb, resource, status and list_cost. It is a plain tuple since there are millions.
-Hit = tuple[int, int, str, str, str, str, int, int]
-START: Final = 0
-DURATION: Final = 1
+class Activity(msgspec.Struct, gc=False):
+    """The lines that one writer logged in one second."""
+
+    service: str
+    instance: str
+    version: str
+    file: str
+    first: int
+    last: int
+    lines: int
 
 
 @dataclass(slots=True)
@@ -200,10 +239,4 @@ class Records:
     logs: list[LogRecord] = field(default_factory=list)
     counts: Counts = field(default_factory=Counter)
     times: list[int] = field(default_factory=list)  # that the batch covers, as logged
-    stints: list[Stint] = field(default_factory=list)
-    hits: dict[Source, list[Hit]] = field(default_factory=dict)  # requests that have no record
-    # The audit ids of requests that were filtered out, whose early events must not be listed.
-    ended_unseen: list[str] = field(default_factory=list)
-
-    def slow_requests(self) -> list[Request]:
-        return [request for request in self.requests if request.is_slow]
+    activity: list[Activity] = field(default_factory=list)  # only for a diagnosis

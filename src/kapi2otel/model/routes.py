@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kapi2otel.model.text import clip
 
@@ -66,6 +66,7 @@ class Route(NamedTuple):
     subresource: str = ""
     namespace: str = ""
     name: str = ""
+    group: str = ""
 
 
 @lru_cache(maxsize=256)
@@ -79,7 +80,8 @@ def route_of(path: str) -> Route:
         template += "/{:name}"
     if subresource:
         template += f"/{subresource}/{{:path}}" if rest else f"/{subresource}"
-    return Route(template, resource, subresource, namespace, name)
+    group = prefix.split("/")[2] if prefix.startswith("/apis/") else ""
+    return Route(template, resource, subresource, namespace, name, group)
 
 
 def is_stream(verb: str, path: str, query: str | None, status: int | None = None) -> bool:
@@ -117,31 +119,55 @@ def client_of(agent: str) -> str:
     return f"{program} ({account.rpartition(':')[2]})" if is_controller else program
 
 
+def operation_of(verb: str, resource: str, subresource: str, path: str) -> str:
+    """Name a request as its handler's block would be named."""
+    if not resource:
+        known = next((check for check in HEALTH_CHECKS if path.startswith(check)), "")
+        return f"{verb.upper()} {known}".rstrip()
+    handler = "Delete" if verb == "deletecollection" else verb.title()
+    return f"{handler} {resource}/{subresource}".rstrip("/")
+
+
+def scope_of(verb: str, resource: str, namespace: str, name: str) -> str:
+    """Return the scope, as the apiserver's metrics have it."""
+    if not resource:
+        return ""
+    return "resource" if name or verb == "create" else "namespace" if namespace else "cluster"
+
+
 def query_value(query: str, key: str) -> str | None:
     _, found, rest = f"&{query}".partition(f"&{key}=")
     return rest.partition("&")[0] if found else None
 
 
-# What makes a list expensive, as bits.
-UNBOUNDED, UNCACHED = 1, 2
+# Which version a list asks for, where the watch cache of some releases cannot serve it.
+Reads = Literal["", "newest", "exact"]
+
+
+class QueryFacts(NamedTuple):
+    is_unbounded: bool = False
+    reads: Reads = ""
+    is_dry_run: bool = False
 
 
 @lru_cache(maxsize=4096)
-def list_cost(query: str, server_version: str) -> int:
-    limit, version = query_value(query, "limit"), query_value(query, "resourceVersion")
-    has_limit = limit not in (None, "", "0")
-    cost = 0
-    # At version 0 the cache answers, and ignores the limit. One name is one object.
-    if (not has_limit or version == "0") and "fieldSelector=metadata.name" not in query:
-        cost |= UNBOUNDED
+def query_facts(verb: str, query: str) -> QueryFacts:
+    # One name is one object.
+    is_of_many = "fieldSelector=metadata.name" not in query
+    if verb == "watch":  # it may begin by streaming a whole list
+        return QueryFacts(is_unbounded=is_of_many and "sendInitialEvents=true" in query)
+    if verb != "list":
+        return QueryFacts(is_dry_run=bool(query_value(query, "dryRun")))
+    version = query_value(query, "resourceVersion")
+    has_limit = query_value(query, "limit") not in (None, "", "0")
     is_exact = (
-        query_value(query, "continue") or query_value(query, "resourceVersionMatch") == "Exact"
+        query_value(query, "continue")
+        or query_value(query, "resourceVersionMatch") == "Exact"
+        or (has_limit and version not in (None, "", "0"))
     )
-    # From 1.31 the cache serves a list of the newest version too.
-    reads_newest_from_etcd = not version and 0 < minor_version(server_version) <= 30
-    if is_exact or (has_limit and version not in (None, "", "0")) or reads_newest_from_etcd:
-        cost |= UNCACHED
-    return cost
+    # At version 0 the cache answers, and ignores the limit.
+    is_unbounded = is_of_many and (not has_limit or version == "0")
+    return QueryFacts(is_unbounded, "exact" if is_exact else "" if version else "newest")
 
 
 def minor_version(version: str) -> int:

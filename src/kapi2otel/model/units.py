@@ -12,6 +12,7 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 NEVER = 1 << 80
+LATEST = (1 << 63) - 1  # that the store can hold
 
 # OTLP times are unsigned 64-bit nanoseconds; anything outside these years is damage.
 FIRST_YEAR, LAST_YEAR = 1971, 2200

@@ -3,7 +3,7 @@
 import re
 
 from kapi2otel.model.records import LogRecord
-from kapi2otel.model.units import MS, utc
+from kapi2otel.model.units import MS, SECOND, utc
 
 CAUSE_WORDS = {
     "etcd": "waiting for etcd",
@@ -26,8 +26,8 @@ WHY_NO_BLOCKS = (
 )
 
 
-def duration(milliseconds: float) -> str:
-    seconds = milliseconds / 1000
+def format_duration(nanoseconds: float) -> str:
+    milliseconds, seconds = nanoseconds / MS, nanoseconds / SECOND
     if milliseconds < 999.5:
         return f"{milliseconds:.0f} ms"
     if seconds < 100:
@@ -35,8 +35,14 @@ def duration(milliseconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
-def nanoseconds(length: int) -> str:
-    return duration(length / MS)
+def format_length(nanoseconds: int) -> str:
+    """Return the length of an episode, roughly."""
+    seconds = max(1, round(nanoseconds / SECOND))
+    if seconds < 100:
+        return counted(seconds, "second")
+    if seconds < 100 * 60:
+        return counted(round(seconds / 60), "minute")
+    return f"{seconds / 3600:,.1f} hours".replace(".0 ", " ")
 
 
 def percent(share: float) -> str:
@@ -59,6 +65,17 @@ def period(first: int, last: int) -> str:
 
 def listed(phrases: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """List a few names, and count the rest."""
+    if len(names) <= most:
+        return listed(names)
+    return listed([*names[: most - 1], f"{len(names) - most + 1:,} others"])
+
+
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
 
 
 _WRAPPER = re.compile(r'"Unhandled Error" err=')

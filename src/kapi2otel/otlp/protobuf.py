@@ -107,7 +107,7 @@ def encode_trace(trace: Trace) -> list[bytes]:
 
 
 def _encode_span(trace_id: bytes, span: Span) -> bytes:
-    span_id, parent_id, name, kind, start, end, attributes, error, _, events, links = span
+    span_id, parent_id, name, kind, start, end, attributes, error, _, events, links, _ = span
     parts = [
         trace_id,
         bytes.fromhex(f"1208{span_id}2208{parent_id}" if parent_id else f"1208{span_id}"),

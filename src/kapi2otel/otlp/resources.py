@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
-from kapi2otel.model.places import Source
+from kapi2otel.model.places import OWN_SERVICE, Source
 from kapi2otel.model.text import valid_unicode
 
 
@@ -39,7 +39,9 @@ class Resources:
             "k8s.container.name": source.container,
         }
         known = {key: valid_unicode(value) for key, value in attributes.items() if value}
-        return Resource(known).merge(self._overrides)
+        resource = Resource(known).merge(self._overrides)
+        is_ours = source.service == OWN_SERVICE
+        return resource.merge(Resource({"service.name": OWN_SERVICE})) if is_ours else resource
 
     def attributes(self, source: Source) -> Mapping[str, str]:
         return {key: str(value) for key, value in self.of(source).attributes.items()}

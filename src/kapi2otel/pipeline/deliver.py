@@ -8,7 +8,7 @@ from kapi2otel.delivery.sender import BATCH_BYTES, Sender
 from kapi2otel.delivery.state_file import StateFile
 from kapi2otel.otlp.batches import Batcher, Encoded
 from kapi2otel.pipeline.run import Output
-from kapi2otel.sources.bookmarks import Mark
+from kapi2otel.sources.bookmarks import Checkpoint
 from kapi2otel.sources.stop import Stop
 
 # A batch that is not full goes out after this long, and the position is saved as often.
@@ -22,7 +22,7 @@ def send_all(
     stop: Stop,
     *,
     max_rate: float | None = None,
-    marks: Callable[[], list[Mark]] = list,
+    checkpoints: Callable[[], list[Checkpoint]] = list,
     state: StateFile | None = None,
 ) -> None:
     spans = Batcher(BATCH_BYTES, partial(sender.submit, "traces"))
@@ -31,7 +31,7 @@ def send_all(
     def flush() -> None:
         spans.flush()
         records.flush()
-        position = marks()
+        position = checkpoints()
         sender.when_settled(partial(state.advance, position) if state else lambda short: None)
 
     flushed = next_trace = time.monotonic()

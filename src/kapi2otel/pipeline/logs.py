@@ -31,7 +31,7 @@ class Inputs:
         copies = Copies(self.overlaps.better)
         originals = set[str]().union(*self.overlaps.better.values())
         for found in self.files:
-            if found.name in originals:
+            if found.file.name in originals:
                 for entries in sampled([found], Source(), bool, in_whole_entries=True):
                     copies.remember(entries)
         return copies

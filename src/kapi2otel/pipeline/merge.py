@@ -16,7 +16,7 @@ from kapi2otel.sources.stop import Stop
 _LOOK_FOR_NEW_FILES_SECONDS = 1.0
 
 
-class Turn(NamedTuple):
+class Batch(NamedTuple):
     """What one stream gave when its turn came."""
 
     entries: list[Entry]  # none when every input is live and quiet
@@ -24,23 +24,19 @@ class Turn(NamedTuple):
     is_alone: bool = True  # no other stream has anything to give at all
 
 
-def gathered(turns: Iterable[Turn]) -> Iterator[Turn]:
-    """Put small turns together, since each has a tally to make and add up. Not for live inputs."""
+def gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Put small batches together, since each is a task for a worker. Not for live inputs."""
     entries: list[Entry] = []
     size, is_alone = 0, True
-    for turn in turns:
-        entries += turn.entries
-        size += sum(map(_size, turn.entries))
-        is_alone &= turn.is_alone
+    for batch in batches:
+        entries += batch.entries
+        size += sum(len(entry.text) for entry in batch.entries)
+        is_alone &= batch.is_alone
         if size >= limits.GATHERED_TEXT or len(entries) >= limits.GATHERED_ENTRIES:
-            yield Turn(entries, turn.horizon, is_alone)
+            yield Batch(entries, batch.horizon, is_alone)
             entries, size, is_alone = [], 0, True
     if entries:
-        yield Turn(entries, turn.horizon, is_alone)
-
-
-def _size(entry: Entry) -> int:
-    return entry.stored.end - entry.stored.start if entry.stored else len(entry.text)
+        yield Batch(entries, batch.horizon, is_alone)
 
 
 class Merger:
@@ -57,7 +53,7 @@ class Merger:
         self._quiet: list[Stream] = []
         self._stopped: list[Stream] = []  # ended, but with something left for a later run
 
-    def turns(self) -> Iterator[Turn]:
+    def batches(self) -> Iterator[Batch]:
         """A quiet stream is asked again in each round, however busy the others are."""
         looked = round_began = next_round = time.monotonic()
         unasked: set[Stream] = set()
@@ -71,7 +67,7 @@ class Merger:
                 looked = time.monotonic()
             stream = self._furthest_behind()
             if stream is None:
-                yield Turn([], NEVER)
+                yield Batch([], NEVER)
                 time.sleep(max(0, next_round - time.monotonic()) if self._open else POLL_SECONDS)
                 continue
             entries = next(self._open[stream], None)
@@ -89,7 +85,7 @@ class Merger:
                 others = [reached for reached, _, _ in self._ready[:1]]
                 others += [self._unopened[-1].time] if self._can_open() else []
                 self._queue(stream)
-                yield Turn(entries, min([stream.time, *others]), not others)
+                yield Batch(entries, min([stream.time, *others]), not others)
 
     def unfinished_streams(self) -> list[Stream]:
         return [*self._open, *self._stopped]

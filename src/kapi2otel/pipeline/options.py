@@ -1,20 +1,16 @@
 """What a run is asked to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from kapi2otel.model.entries import FastRequests, Wants
+from kapi2otel.model.entries import Wants
 from kapi2otel.model.records import Records
 from kapi2otel.model.units import SLOW
-from kapi2otel.stages.chain import Stage
-from kapi2otel.stages.divide import divide
-from kapi2otel.stages.mask import mask
 from kapi2otel.stages.redact import Redact
 from kapi2otel.stages.select import Select
-from kapi2otel.stages.shift import Shift
 
 Product = TypeVar("Product")
 
@@ -28,11 +24,6 @@ class Options:
     select: Select = field(default_factory=Select)
     slow_after: int = SLOW
     redact: Redact | None = None
-    shift: Shift | None = None
-
-    def stages(self) -> list[Stage]:
-        chain: list[Stage | None] = [self.select, mask, self.redact, self.shift, divide]
-        return [stage for stage in chain if stage]
 
 
 @dataclass(frozen=True)
@@ -41,27 +32,32 @@ class View(Generic[Product]):
 
     wants: Wants
     render: Callable[[Records], Product]
+    stores_waterfalls: bool = False
 
 
 @dataclass(frozen=True)
 class Plan(Generic[Product]):
     options: Options
     view: View[Product]
-    is_told_twice: bool = False  # the inputs have both access lines and audit events
+    has_store: bool = False
 
     @cached_property
     def wants(self) -> Wants:
-        """Return what the view wants, and what the stages need besides."""
-        options, wants = self.options, self.view.wants
-        fast = wants.fast_requests
-        if fast is not FastRequests.DROPPED:
-            if self.is_told_twice:
-                fast = FastRequests.JOINED
-            elif options.select.needs_whole_requests or options.redact:
-                fast = FastRequests.KEPT
+        """Return what the view wants, and what the filters and the store need besides."""
+        select, wants = self.options.select, self.view.wants
         return wants._replace(
-            fast_requests=fast, every_time=options.select.has_window, slow_after=options.slow_after
+            fast_requests=wants.fast_requests or self.has_store,
+            whole_requests=wants.whole_requests or self.has_store or bool(select.where),
+            every_time=wants.every_time or select.has_window,
+            slow_after=self.options.slow_after,
         )
+
+    @cached_property
+    def select(self) -> Select:
+        """Return the filters that are judged as records pass. A store judges the version itself."""
+        select = self.options.select
+        others = tuple(each for each in select.where if each.key != "version")
+        return replace(select, where=others) if self.has_store else select
 
 
 def as_they_are(records: Records) -> Records:

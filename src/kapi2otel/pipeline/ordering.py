@@ -8,7 +8,7 @@ from typing import Protocol
 
 from kapi2otel import limits
 from kapi2otel.model.counts import Counts, LeftOut
-from kapi2otel.pipeline.merge import Turn
+from kapi2otel.pipeline.merge import Batch
 from kapi2otel.rebuild.parts import Part, Role
 from kapi2otel.sources.scratch import scratch_database, using_scratch
 
@@ -16,8 +16,8 @@ _AT_A_TIME = 300
 
 
 class Ordering(Protocol):
-    def add(self, parts: list[Part], turn: Turn) -> tuple[list[Part], int]:
-        """Take a turn's parts. Return those that can go on, and the time reached."""
+    def add(self, parts: list[Part], batch: Batch) -> tuple[list[Part], int]:
+        """Take a batch's parts. Return those that can go on, and the time reached."""
 
     def rest(self) -> Iterator[list[Part]]: ...
 
@@ -32,16 +32,16 @@ class Merged:
         self._ahead: list[tuple[int, int, int, Part]] = []
         self._arrivals = count()
 
-    def add(self, parts: list[Part], turn: Turn) -> tuple[list[Part], int]:
-        if turn.is_alone and not self._ahead:
-            return parts, turn.horizon
+    def add(self, parts: list[Part], batch: Batch) -> tuple[list[Part], int]:
+        if batch.is_alone and not self._ahead:
+            return parts, batch.horizon
         for part in parts:
             place = part.origin.logged_at, _rank(part, self._ranks), next(self._arrivals)
             heapq.heappush(self._ahead, (*place, part))
         ready = []
-        while self._ahead and self._ahead[0][0] <= turn.horizon:
+        while self._ahead and self._ahead[0][0] <= batch.horizon:
             ready.append(heapq.heappop(self._ahead)[-1])
-        return ready, turn.horizon
+        return ready, batch.horizon
 
     def rest(self) -> Iterator[list[Part]]:
         ahead, self._ahead = self._ahead, []
@@ -64,7 +64,7 @@ class Sorted:
             "CREATE INDEX by_time ON parts (time, rank)",
         )
 
-    def add(self, parts: list[Part], turn: Turn) -> tuple[list[Part], int]:
+    def add(self, parts: list[Part], batch: Batch) -> tuple[list[Part], int]:
         rows = [
             (part.origin.logged_at, _rank(part, self._ranks), pickle.dumps(part)) for part in parts
         ]

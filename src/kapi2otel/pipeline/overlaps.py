@@ -72,16 +72,16 @@ def find_overlaps(sets: list[RotatedSet], sources: list[Source]) -> Overlaps:
                 families[head] += families[held]
                 families |= dict.fromkeys(families[held], families[head])
     heads.sort(key=lambda head: _rank(head, has_copies=len(families[head]) > 1))
-    overlaps = Overlaps({head.found.name: rank for rank, head in enumerate(heads)})
+    overlaps = Overlaps({head.found.file.name: rank for rank, head in enumerate(heads)})
     for head in heads:
-        family = sorted(families[head], key=lambda each: overlaps.ranks[each.found.name])
+        family = sorted(families[head], key=lambda each: overlaps.ranks[each.found.file.name])
         better = family[: family.index(head)]
         overlaps.same_process += [(head, best) for best in better[:1]]
         if head.is_a_concatenation:
-            rank = overlaps.ranks[head.found.name]
-            better = [each for each in head.holds if overlaps.ranks[each.found.name] < rank]
+            rank = overlaps.ranks[head.found.file.name]
+            better = [each for each in head.holds if overlaps.ranks[each.found.file.name] < rank]
         if better and not head.is_audit:
-            overlaps.better[head.found.name] = {each.found.name for each in better}
+            overlaps.better[head.found.file.name] = {each.found.file.name for each in better}
     return overlaps
 
 

@@ -8,34 +8,37 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from typing import Generic
+from typing import TYPE_CHECKING, Generic
 
 from kapi2otel import limits
 from kapi2otel.model.counts import Notice, Trouble
-from kapi2otel.model.entries import FastRequests, Wants
-from kapi2otel.model.places import ByteRange
+from kapi2otel.model.entries import Wants
 from kapi2otel.model.records import Records
+from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import NEVER, SECOND, utc
-from kapi2otel.model.words import nanoseconds
+from kapi2otel.model.words import format_duration
 from kapi2otel.pipeline.logs import Inputs
-from kapi2otel.pipeline.merge import Merger, Turn, gathered
+from kapi2otel.pipeline.merge import Batch, Merger, gathered
 from kapi2otel.pipeline.options import Options, Plan, Product, View
 from kapi2otel.pipeline.ordering import AuditCopies, Merged, Ordering, Sorted
-from kapi2otel.pipeline.samples import has_access_lines, has_audit_events
-from kapi2otel.pipeline.slices import Slice, scan_slice
+from kapi2otel.pipeline.samples import has_audit_events
 from kapi2otel.pipeline.steps import Result, build_requests, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
 from kapi2otel.pipeline.survey import Findings, examine
 from kapi2otel.pipeline.workers import Workers, choose_jobs
+from kapi2otel.rebuild.failures import FailureQuota
 from kapi2otel.rebuild.joins import Joiner
 from kapi2otel.rebuild.parts import Joined
-from kapi2otel.sources.bookmarks import Bookmarks, Mark, State
+from kapi2otel.sources.bookmarks import Bookmarks, Checkpoint, State
 from kapi2otel.sources.compression import is_compressed
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.inputs import POLL_SECONDS, Input
 from kapi2otel.sources.stop import Stop
+from kapi2otel.stages.shift import Period, joined_periods
+
+if TYPE_CHECKING:
+    from kapi2otel.store.database import Store
 
 _USUAL_COMPRESSION = 8
 _BUILT_AT_ONCE = 500
@@ -60,11 +63,14 @@ class Run(Generic[Product]):
         paced: bool = False,
         state: State | None = None,
         stop: Stop | None = None,
+        store: "Store | None" = None,
     ) -> None:
         """With `prompt`, waits on a quiet live input end by the clock. `state` resumes a run.
 
-        With `paced`, traces are needed in step with log records.
+        With `paced`, traces are needed in step with log records. A `store` is given every request,
+        and is ready to be asked once the outputs have all been read.
         """
+        self._store, self._ranks = store, inputs.overlaps.ranks
         self._summary = summary
         self._watcher = inputs.watcher
         follow = inputs.watcher is not None
@@ -87,35 +93,46 @@ class Run(Generic[Product]):
         self._joiner = Joiner(expects_etcd=any(found.has_etcd for found in inputs.findings))
         is_streamed = paced or self._bookmarks or any(found.live for found in self._files)
         must_sort = not is_streamed and any(map(has_audit_events, self._files))
-        counts_all = view.wants.fast_requests is not FastRequests.DROPPED
-        pairs = zip(inputs.sets, inputs.findings, strict=True)
-        others = [file for rotated, found in pairs if not found.is_audit for file in rotated.inputs]
-        is_told_twice = counts_all and must_sort and any(map(has_access_lines, others))
-        self._plan = Plan(options, view, is_told_twice)
-        self._gathers = self._plan.wants.lets_most_lines_be_counted and not is_streamed
-        self._ordering: Ordering = (Sorted if must_sort else Merged)(inputs.overlaps.ranks)
+        self._is_streamed = bool(is_streamed)
+        self._plan = Plan(options, view, has_store=store is not None)
+        self._ordering: Ordering = (Sorted if must_sort else Merged)(self._ranks)
         self._audit_copies = AuditCopies(summary.counts)
+        self._failures = FailureQuota()
 
     def outputs(self) -> Generator[Output[Product], None, None]:
         """Yield what each batch gives. Close this if it is not read to its end: it has workers."""
-        with Workers(self._jobs(), self._plan) as workers:
-            if self._plan.wants.lets_requests_be_counted and not self._bookmarks:
-                self._context.scan = partial(_scan, workers)
-            turns = gathered(self._merger.turns()) if self._gathers else self._merger.turns()
-            tasks = ((turn, turn.entries) for turn in turns)
-            read = workers.map(read_entries, tasks, lambda turn: not turn.entries)
+        jobs = self._jobs()
+        self._context.reads_ahead = jobs > 1
+        with Workers(jobs, self._plan) as workers:
+            batches = self._merger.batches()
+            if not (self._is_streamed or self._plan.wants.every_log):
+                batches = gathered(batches)
+            tasks = ((batch, batch.entries) for batch in batches)
+            read = workers.map(read_entries, tasks, lambda batch: not batch.entries)
             joined = self._join(read)
             for output, built in workers.map(build_requests, joined, lambda out: out.is_quiet):
-                self._summary.add(built.tally)
-                output.products.append(built.product)
+                output.products.append(self._take(built))
                 yield output
+        if self._store:
+            self._finish_the_store(self._store)
 
-    def read_all(self) -> None:
-        with closing(self.outputs()) as outputs:
-            for _ in outputs:
-                pass
+    def _take(self, result: Result[Product]) -> Product:
+        self._summary.add(result.tally)
+        if self._store and result.rows:
+            self._store.add(result.rows)
+        return result.product
 
-    def marks(self) -> list[Mark]:
+    def _finish_the_store(self, store: "Store") -> None:
+        from kapi2otel.store.merging import merge_requests
+        from kapi2otel.store.views import create_views
+
+        redact = self._plan.options.redact
+        shown = redact.name if redact else valid_unicode
+        store.flush()
+        merge_requests(store, {shown(file): rank for file, rank in self._ranks.items()})
+        create_views(store, self._plan.options.select, shown)
+
+    def checkpoints(self) -> list[Checkpoint]:
         """Return the state that holds once every output so far has been acknowledged."""
         parts = [part for joined in self._joiner.pending() for part in joined.parts()]
         parts += self._ordering.held()
@@ -130,21 +147,21 @@ class Run(Generic[Product]):
         return sum(f.bytes_read for f in self._files) / (sum(f.size for f in self._files) or 1)
 
     def _join(
-        self, read: Iterable[tuple[Turn, Result[Product]]]
+        self, read: Iterable[tuple[Batch, Result[Product]]]
     ) -> Iterator[tuple[Output[Product], list[Joined]]]:
         joiner, last_quiet = self._joiner, 0.0
-        for turn, result in read:
-            self._summary.add(result.tally)
-            parts, reached = self._ordering.add(result.parts, turn)
+        for batch, result in read:
+            product = self._take(result)
+            parts, reached = self._ordering.add(result.parts, batch)
             joiner.add_all(self._audit_copies.without_copies(parts))
-            if turn.entries:
+            if batch.entries:
                 joiner.advance(reached)
             elif self._context.prompt:
                 # Time that went on a slow receiver does not count: the inputs were not watched.
                 now = time.monotonic()
                 waited, last_quiet = min(now - last_quiet, 2 * POLL_SECONDS), now
                 joiner.advance(joiner.now + int(waited * SECOND))
-            yield Output([result.product], joiner.horizon(), not turn.entries), self._finished()
+            yield Output([product], joiner.horizon(), not batch.entries), self._finished()
         # A run that was stopped in the middle of its input will finish these when it resumes.
         is_cut_short = any(stream.was_cut_short for stream in self._merger.unfinished_streams())
         if not (self._context.resumable and is_cut_short):
@@ -163,7 +180,7 @@ class Run(Generic[Product]):
     def _warn_of_skew(self) -> None:
         for member, offset in self._joiner.etcd.skew.too_far().items():
             text = (
-                f"{member}: etcd's clock is {nanoseconds(abs(offset))} "
+                f"{member}: etcd's clock is {format_duration(abs(offset))} "
                 f"{'ahead of' if offset > 0 else 'behind'} the apiserver's, so its traces are not "
                 "joined, and its lines may not be matched with the trouble that they explain."
             )
@@ -171,6 +188,8 @@ class Run(Generic[Product]):
 
     def _finished(self) -> list[Joined]:
         finished = self._joiner.take_finished()
+        for joined in finished:
+            joined.is_traced = joined.is_slow or self._failures.admits_one_of(joined.requests)
         if self._bookmarks is None:
             return finished
         unsent = []
@@ -204,20 +223,19 @@ class Run(Generic[Product]):
         return self._streams(sets, examine(sets, self._plan.options))
 
 
-def _scan(workers: Workers[Plan[Product]], ranges: Iterable[ByteRange]) -> Iterator[Slice]:
-    tasks = ((None, each) for each in ranges)
-    return (found for _, found in workers.map(scan_slice, tasks, lambda tag: False))
+def periods_of(inputs: Inputs, options: Options) -> list[Period]:
+    """Read the inputs once, to learn when they have entries. A long silence ends a period."""
+    view = View(Wants(logs=False, whole_requests=False, every_time=True), _periods_in)
+    periods: list[Period] = []
+    with closing(Run(inputs, options, view, Summary(lambda text: None)).outputs()) as outputs:
+        for output in outputs:
+            periods = joined_periods(periods + [each for some in output.products for each in some])
+    return periods
 
 
-def period_of(inputs: Inputs, options: Options) -> tuple[int, int] | None:
-    """Read the inputs once, to learn when they begin and end."""
-    summary = Summary(show=lambda text: None)
-    Run(inputs, options, View(Wants(logs=False), _nothing), summary).read_all()
-    return (summary.first, summary.last) if summary.first and summary.last else None
-
-
-def _nothing(records: Records) -> None:
-    return None
+def _periods_in(records: Records) -> list[Period]:
+    spanned = [(each.start, each.end) for each in records.requests]
+    return joined_periods(spanned + [(time, time) for time in records.times])
 
 
 def _likely_size(found: Input) -> int:

@@ -1,9 +1,8 @@
 """Looking into a file ahead of the run: its layout, and samples of its entries."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 from kapi2otel.dating import clues
@@ -22,8 +21,6 @@ from kapi2otel.sources.inputs import Input
 
 _OVERLAP = 4096  # enough to complete a line that is cut between chunks
 _AUDIT_MARKS = (b"stageTimestamp", b"protoPayload", b"StageReceivedTime")
-_ACCESS_LINE = re.compile(rb"httplog\.go|wrap\.go:\d+\] [A-Z]+ /")
-_CHUNKS_OF_START_UP = 64
 _LAYOUTS: "WeakKeyDictionary[Input, Layout]" = WeakKeyDictionary()
 
 
@@ -111,8 +108,3 @@ def has_audit_events(found: Input) -> bool:
     tail = found.tail() if catalog.START.match(head[:300].decode(errors="replace")) else None
     searched = chain([head], chunks if tail is None else [tail])
     return any(mark in chunk for chunk in searched for mark in _AUDIT_MARKS)
-
-
-def has_access_lines(found: Input) -> bool:
-    """A server that writes them at all does so from its first requests."""
-    return any(_ACCESS_LINE.search(chunk) for chunk in islice(found.peek(), _CHUNKS_OF_START_UP))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 
 from kapi2otel.dating.calendar import Calendar
 from kapi2otel.framing.framer import Framer
@@ -14,7 +13,6 @@ from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import File, line_of
 from kapi2otel.pipeline.options import Options
 from kapi2otel.pipeline.samples import layout_of
-from kapi2otel.pipeline.slices import Scan, can_be_sliced, sliced_rows
 from kapi2otel.pipeline.survey import Findings
 from kapi2otel.sources.bookmarks import BEGINNING, Bookmarks, Place, Progress
 from kapi2otel.sources.compression import Damaged
@@ -23,7 +21,7 @@ from kapi2otel.sources.decoding import decode, until_damage
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.folders import Folders
 from kapi2otel.sources.follow import follow_set
-from kapi2otel.sources.inputs import POLL_SECONDS, Input
+from kapi2otel.sources.inputs import POLL_SECONDS, Input, one_ahead
 from kapi2otel.sources.stop import Stop
 
 # How long a live block may lack its END before it is sent as it is.
@@ -46,7 +44,7 @@ class Context:
     chunk_size: int
     prompt: bool  # do not wait for the next line of a quiet input to learn that an entry is over
     resumable: bool
-    scan: Scan | None = None  # if large audit logs are to be read in slices
+    reads_ahead: bool = False  # files are unpacked in other threads
 
 
 class _Stopped(Exception):
@@ -138,6 +136,8 @@ class Stream:
             text = f"{found.name} was wrapped at column {layout.wrapped_at}, and is joined again."
             self._context.notify(Notice(Trouble.NOTE, text))
         chunks = found.read(self._context.chunk_size)
+        if self._context.reads_ahead and found.path:
+            chunks = one_ahead(chunks)
         chunks = self._until_stopped(chunks, is_live=found.live is not None)
         if progress:
             chunks = progress.watch(chunks)
@@ -148,9 +148,6 @@ class Stream:
             layout = layout._replace(is_plain=layout.newline == "\n")
         damage: list[Damaged] = []
         batches = read_rows(self._noting_ends(until_damage(decode(chunks), damage)), layout)
-        if self._context.scan and layout.is_plain and can_be_sliced(found):
-            sliced = sliced_rows(found, layout, self._context.scan)
-            batches = takewhile(lambda rows: not self._context.stop.is_requested(), sliced)
         try:
             for rows in batches:
                 self._framer.feed(rows)

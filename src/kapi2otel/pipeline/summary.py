@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.records import Records
-from kapi2otel.report.model import Coverage, TimeRange
+from kapi2otel.report.model import TimeRange
 
 _SHOWN_OF_EACH_KIND = {Trouble.UNPARSED: 5, Trouble.PARTIAL: 20}
 _SLOWEST = 100  # as many as a search in Jaeger lists
@@ -21,7 +21,7 @@ _SPAN_COUNTS = {
 }
 
 
-class SlowTrace(NamedTuple):
+class NamedTrace(NamedTuple):
     duration: int
     trace_id: str
     name: str
@@ -34,7 +34,7 @@ class Tally:
     counts: Counts
     notices: list[Notice]
     period: tuple[int, int] | None
-    slowest: list[SlowTrace]
+    slowest: list[NamedTrace]
     services: list[str]  # of each trace
 
 
@@ -45,7 +45,7 @@ def tally_of(records: Records, notices: list[Notice]) -> Tally:
             traces.append(trace)
             counts[Count.INCOMPLETE] += request.incomplete_blocks
             if request.is_slow:
-                slow.append(SlowTrace(request.duration, trace.trace_id, trace.root.name))
+                slow.append(NamedTrace(request.duration, trace.trace_id, trace.root.name))
     kinds = Counter(span.attributes["kapi2otel.kind"] for trace in traces for span in trace.spans)
     counts.update({count: kinds[kind] for kind, count in _SPAN_COUNTS.items()})
     counts[Count.SPANS] += kinds.total()
@@ -66,7 +66,7 @@ class Summary:
     assumed_years: set[int] = field(default_factory=set)
     zone_was_assumed: bool = False
     passed_over: list[str] = field(default_factory=list)  # the files
-    slowest: list[SlowTrace] = field(default_factory=list)
+    slowest: list[NamedTrace] = field(default_factory=list)
     services: Counter[str] = field(default_factory=Counter)  # traces by service
 
     def notify(self, notice: Notice) -> None:
@@ -98,9 +98,8 @@ class Summary:
         is_misread = strict and self.counts[Count.UNPARSED]
         return 3 if rejected or self.notices[Trouble.PARTIAL] or is_misread else 0
 
-    def coverage(self) -> Coverage:
-        time = TimeRange.of(self.first, self.last, bool(self.assumed_years), self.zone_was_assumed)
-        return Coverage(time, self.counts)
+    def time_range(self) -> TimeRange:
+        return TimeRange.of(self.first, self.last, bool(self.assumed_years), self.zone_was_assumed)
 
     def as_json(self, exit_code: int) -> dict[str, object]:
         """The layout of `--summary`, which is part of the contract."""
@@ -124,5 +123,5 @@ class Summary:
                 "log_records": counts[Count.REJECTED_LOG_RECORDS],
             },
             "unacknowledged": counts[Count.UNACKNOWLEDGED],
-            "time": self.coverage().time._asdict(),
+            "time": self.time_range()._asdict(),
         }

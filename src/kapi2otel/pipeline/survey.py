@@ -104,7 +104,7 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     batches = sampled(rotated.inputs, rotated.source, lambda text: holds_any(text, marks))
     head = next(batches, [])
     live = clues.stamps_are_live(head)
-    is_audit = 2 * sum(e.run_length for e in head if e.format is audit.AUDIT) > len(head)
+    is_audit = 2 * sum(e.line_count for e in head if e.format is audit.AUDIT) > len(head)
     # A block's clock can be compared with a time that is known, but a plain log has none.
     has_instants = any(entry.stamp or entry.format is structured.JSON for entry in head)
     own_zones = _own_zones(rotated)

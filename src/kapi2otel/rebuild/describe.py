@@ -2,15 +2,22 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.model.facts import LoggedRequest, Target, Teller
+from kapi2otel.model.facts import LoggedRequest, Target
 from kapi2otel.model.places import APISERVER, Origin, column_of, line_of
-from kapi2otel.model.records import Request, Trace, WebhookCall, Work
-from kapi2otel.model.routes import HEALTH_CHECKS, api_verb, client_of, is_stream, route_of
+from kapi2otel.model.records import Request, Trace, Wait, WebhookCall, Work
+from kapi2otel.model.routes import (
+    api_verb,
+    client_of,
+    operation_of,
+    query_facts,
+    route_of,
+)
 from kapi2otel.model.text import clip
 from kapi2otel.rebuild import ids, vocabulary
+from kapi2otel.rebuild.elections import elected_lease, renew_deadline
 from kapi2otel.rebuild.etcd_spans import etcd_spans, identity_of
 from kapi2otel.rebuild.parts import Joined, Part, Role
-from kapi2otel.rebuild.spans import build_tree
+from kapi2otel.rebuild.spans import Tree, build_tree
 from kapi2otel.rebuild.timing import Node
 
 _CLIENTS = {
@@ -21,93 +28,119 @@ _CLIENTS = {
 }
 
 
-def describe_fast(told: list[tuple[LoggedRequest, Origin]], salt: str) -> Request:
+def describe_fast(told: list[tuple[LoggedRequest, Origin]]) -> Request:
     """Return the record of a request that gets no trace. An access line comes first."""
     first, origin = told[0]
-    request = _placed(origin, Work.API_REQUEST, "", first.start, first.end)
+    request = _placed(origin, first.start, first.end)
     for logged, _ in told:
         _add_logged(request, logged)
-    request.trace_id = ids.trace_id(request.audit_id, first.identity, salt)
-    request.client, request.operation = client_of(request.agent), _operation(request)
+    request.client = client_of(logged.agent or first.agent)
+    if (request.status or 0) >= 500:
+        _add_lease(request, logged.agent, logged.timeout)
     return request
 
 
-def _describe_etcd(part: Part, salt: str) -> Request:
-    request = _placed(part.origin, Work.ETCD, part.name, part.start, part.end)
-    spans = etcd_spans(part, None, 0, salt)
-    request.trace_id = ids.trace_id("", identity_of(part), salt)
-    request.trace = Trace(request.trace_id, spans, request.source, request.file, request.line, [])
-    request.client, request.error = _CLIENTS[Work.ETCD], spans[0].error
-    request.cause, request.shares = "etcd", {"etcd": request.duration}
-    return request
-
-
-def _placed(origin: Origin, work: Work, operation: str, start: int, end: int) -> Request:
-    return Request(
-        work=work,
-        operation=operation,
-        start=start,
-        end=end,
-        source=origin.source,
-        file=origin.file.name,
-        line=line_of(origin.position),
-        column=column_of(origin.position),
-        trace_id="",
-    )
-
-
-def _operation(request: Request) -> str:
-    """Name a request that has no block as its handler's block would be named."""
-    if not request.resource:
-        known = next((path for path in HEALTH_CHECKS if request.path.startswith(path)), "")
-        return f"{request.verb.upper()} {known}".rstrip()
-    handler = "Delete" if request.verb == "deletecollection" else request.verb.title()
-    return f"{handler} {request.resource}/{request.subresource}".rstrip("/")
-
-
-def describe(joined: Joined, salt: str) -> Request:
+def describe(joined: Joined, salt: str, *, in_full: bool = True) -> Request:
+    """Build a request's trace and its record. Only `in_full` has more than an export reads."""
     if joined.main and joined.main.role is Role.ETCD:
         return _describe_etcd(joined.main, salt)
     tree = build_tree(joined, salt)
     root, origin = tree.spans[0], (joined.main or joined.requests[0]).origin
     handler = tree.spans[1] if joined.main and joined.requests else root
-    request = _placed(origin, Work.API_REQUEST, handler.name, root.start, root.end)
-    request.trace_id, request.timed_out = tree.trace_id, tree.timed_out
+    request = _placed(origin, root.start, root.end)
+    request.trace = Trace(tree.trace_id, tree.spans, origin.source, request.file, request.line)
+    request.trace_id, request.operation = tree.trace_id, handler.name
     request.error = root.error or handler.error
-    request.cause, request.shares = tree.blame.cause, tree.blame.shares
-    place = origin.source, request.file, request.line
-    request.trace = Trace(tree.trace_id, tree.spans, *place, tree.blame.stretches)
-    request.is_presumed = tree.blame.is_presumed(request.cause)
+    request.is_stream = "kapi2otel.stream" in root.attributes
     if joined.main and tree.main:
-        _add_block(request, joined, tree.main)
-    for part in joined.requests:
-        _add_logged(request, part.request)
-    if joined.main is None:
-        request.operation = _operation(request)
-    request.client = _CLIENTS.get(request.work) or client_of(request.agent)
+        request.work = _work_of(joined.main, tree.main)
+        for part in (joined.main, *joined.inner):
+            request.incomplete_blocks += not part.block.complete
+    is_the_servers = request.work is not Work.CLIENT_SIDE and not _is_a_caches_list(request, tree)
+    request.is_slow = is_the_servers and not request.is_stream and joined.is_slow
+    if in_full:
+        _add_the_rest(request, joined, tree)
     return request
 
 
-def _add_block(request: Request, joined: Joined, root: Node) -> None:
-    assert joined.main
+def _describe_etcd(part: Part, salt: str) -> Request:
+    request = _placed(part.origin, part.start, part.end)
+    spans, source = etcd_spans(part, None, 0, salt), part.origin.source
+    request.work, request.operation = Work.ETCD, part.name
+    request.trace_id = ids.trace_id("", identity_of(part), salt)
+    request.trace = Trace(request.trace_id, spans, source, request.file, request.line)
+    request.client, request.error = _CLIENTS[Work.ETCD], spans[0].error
+    request.cause = "etcd"
+    return request
+
+
+def _placed(origin: Origin, start: int, end: int) -> Request:
+    return Request(
+        start=start,
+        end=end,
+        service=origin.source.service,
+        instance=origin.source.instance,
+        file=origin.file.name,
+        line=line_of(origin.position),
+        column=column_of(origin.position),
+        is_audited=False,
+        is_logged_whole=False,
+    )
+
+
+def _work_of(main: Part, root: Node) -> Work:
+    if main.role is Role.HANDLER:
+        return Work.API_REQUEST
+    if root.name.startswith(vocabulary.CLIENT_SIDE):
+        return Work.CLIENT_SIDE
+    is_own_work = bool(root.fields.get("key")) and not main.audit_id
+    return Work.UNPAIRED_CALL if root.meaning.role and not is_own_work else Work.OWN_WORK
+
+
+def _is_a_caches_list(request: Request, tree: Tree) -> bool:
+    """Tell whether this is the watch cache filling itself, which keeps no client waiting."""
+    if request.work is not Work.OWN_WORK or tree.main is None:
+        return False
+    return tree.main.name.startswith("List") and tree.main.fields.get("audit-id") == ""
+
+
+def _add_the_rest(request: Request, joined: Joined, tree: Tree) -> None:
+    blame, agent, timeout = tree.blame, "", None
+    request.span_id, request.timed_out = tree.spans[0].span_id, tree.timed_out
+    request.cause, request.shares = blame.cause, blame.shares
+    request.is_presumed = blame.is_presumed(request.cause)
+    request.waits = tuple(Wait(*stretch) for stretch in blame.stretches)
+    if joined.main and tree.main:
+        _add_block(request, joined.main, tree.main)
+        agent = tree.main.fields.get("user-agent", "")
+    for part in joined.requests:
+        _add_logged(request, part.request)
+        agent, timeout = part.request.agent or agent, part.request.timeout
+    if joined.main is None:
+        parts = request.verb, request.resource, request.subresource, request.path
+        request.operation = operation_of(*parts)
+    request.client = _CLIENTS.get(request.work) or client_of(agent)
+    _add_lease(request, agent, timeout)
+
+
+def _add_block(request: Request, main: Part, root: Node) -> None:
     fields = root.fields
     request.has_block = True
-    request.audit_id = joined.main.audit_id
+    request.audit_id = main.audit_id
     request.path = clip(fields.get("url", ""))
     request.webhook_calls = tuple(_webhook_calls(root))
-    for part in (joined.main, *joined.inner):
-        request.incomplete_blocks += not part.block.complete
-    if joined.main.role is not Role.HANDLER:
-        is_own_work = bool(fields.get("key")) and not request.audit_id
-        is_call = root.meaning.role and not is_own_work
-        request.work = Work.UNPAIRED_CALL if is_call else Work.OWN_WORK
-        if root.name.startswith(vocabulary.CLIENT_SIDE):
-            request.work, request.name = Work.CLIENT_SIDE, clip(fields.get("name", ""))
+    if request.work is Work.CLIENT_SIDE:
+        request.name = clip(fields.get("name", ""))
+    elif root.name.startswith(vocabulary.TUNNEL_DIAL):
+        request.address = fields.get("address", "")
+    if request.work is not Work.API_REQUEST:
         return
     route, verb = route_of(request.path), fields.get("verb") or root.name.upper()
-    request.agent, request.address = clip(fields.get("user-agent", "")), fields.get("client", "")
+    request.address = fields.get("client", "")
     request.verb = api_verb(verb, route, "")
-    request.is_stream = root.name != "WatchList" and is_stream(verb, request.path, None)
+    # A block does not show the query, so a slow list is taken to have had no limit.
+    request.is_unbounded = root.name in ("List", "WatchList")
+    request.group = route.group
     request.resource = fields.get("resource") or route.resource
     request.subresource = fields.get("subresource") or route.subresource
     request.namespace = fields.get("namespace") or route.namespace
@@ -120,23 +153,34 @@ def _add_logged(request: Request, logged: LoggedRequest) -> None:
     if not request.is_logged_whole:
         request.path, request.query = clip(logged.path), clip(logged.query)
         request.is_stream = logged.is_stream
-    request.is_logged_whole = True
+    request.is_logged_whole, request.is_audited = True, logged.is_audited
     request.audit_id = logged.audit_id or request.audit_id
-    request.user, request.timeout = logged.user, logged.timeout
+    request.user, request.impersonated_user = logged.user, logged.impersonated_user
+    request.granted_by, request.deprecated = logged.granted_by, logged.deprecated
     request.failed_open, request.has_ended = logged.failed_open, logged.has_ended
     request.is_timed = logged.is_timed or request.has_block
-    request.agent = clip(logged.agent) or request.agent
     request.status = request.status or logged.status
-    if logged.told_by is Teller.AUDIT_EVENT:
+    if logged.is_audited:
         request.verb, request.address = logged.verb.lower(), logged.address or request.address
     else:
         request.verb = api_verb(logged.verb, route, logged.query)
         request.address = request.address or logged.address
+    if logged.shows_query:
+        asked = query_facts(request.verb, logged.query)
+        request.is_unbounded, request.reads, request.is_dry_run = asked
     target = logged.target or Target(*route[1:])
     request.resource, request.subresource = target.resource, target.subresource
     request.namespace, request.name = target.namespace, target.name or request.name
-    if not request.has_message and (request.status or 0) >= 400:
-        request.error = clip(logged.error) or f"HTTP {request.status}"
+    request.group = target.group
+    if (request.status or 0) >= 400:
+        request.was_admitted |= logged.was_admitted
+        if not request.has_message:
+            request.error = clip(logged.error) or f"HTTP {request.status}"
+
+
+def _add_lease(request: Request, agent: str, timeout: int | None) -> None:
+    if lease := elected_lease(request, agent):
+        request.lease, request.lease_deadline = lease, renew_deadline(agent, timeout)
 
 
 def _webhook_calls(node: Node) -> Iterator[WebhookCall]:

@@ -68,7 +68,7 @@ class EtcdJoiner:
         first = joined.main or joined.requests[0]
         keys = {key for part in joined.parts() for key in part.keys}
         keys.update(keys_of_path(first.subject) if first.role is not Role.ALONE else ())
-        if first.role in (Role.ACCESS, Role.AUDIT) and not first.stands_alone:
+        if first.role in (Role.ACCESS, Role.AUDIT) and not first.is_slow:
             keys = set()
         for key in keys:
             self.skew.add(key, first.start, first.end)

@@ -1,5 +1,6 @@
 """etcd's traces as spans: by themselves, or under the call that they served."""
 
+from kapi2otel.model.places import line_of
 from kapi2otel.model.records import Span
 from kapi2otel.model.text import Value, clip, clip_values
 from kapi2otel.model.units import in_ms
@@ -35,7 +36,8 @@ def etcd_spans(part: Part, parent_id: str | None, offset: int, salt: str) -> lis
         attributes["error.type"] = "_OTHER"
     error = clip(trace.error) or None
     own = clip_values(attributes)
-    spans = [Span(span_id, parent_id, trace.operation, "server", start, end, own, error, source)]
+    whole = Span(span_id, parent_id, trace.operation, "server", start, end, own, error, source)
+    spans = [whole._replace(place=f"{part.origin.file.name}:{line_of(part.origin.position)}")]
     # A step is the time since the one before. Brief ones are left out, so later ones may be early.
     reached = start
     for place, step in enumerate(trace.steps):

@@ -4,9 +4,9 @@ import pickle
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
-from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Teller, Timeout
+from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
 from kapi2otel.model.places import Origin
-from kapi2otel.model.routes import METHODS
+from kapi2otel.model.routes import METHODS, api_verb, operation_of, route_of
 from kapi2otel.model.units import SLOW
 from kapi2otel.rebuild import vocabulary
 from kapi2otel.rebuild.deadlines import ran_out_of_time
@@ -37,11 +37,12 @@ class Part:
     end: int
     origin: Origin
     _fact: Block | LoggedRequest | EtcdTrace | bytes
-    stands_alone: bool = True  # worth a trace even if nothing joins it
+    is_slow: bool = True  # and so worth a trace even if nothing joins it
     failed: bool = False  # the request may have ended before its handler did
     inferred: bool = False  # joined by time and type, for want of an audit id
     keys: tuple[str, ...] = ()  # in storage; see etcd_keys.py
     clock_offset: int = 0  # of the member of etcd that logged it
+    failure: str = ""  # its operation and status, if that is a 5xx or a 429
 
     @property
     def block(self) -> Block:
@@ -70,8 +71,8 @@ class Part:
         # The process that joins never looks at the fact, so it passes through there as bytes.
         fact = self._fact if isinstance(self._fact, bytes) else pickle.dumps(self._fact)
         keys = (self.role, self.name, self.audit_id, self.subject, self.detail)
-        flags = (self.stands_alone, self.failed, self.inferred, self.keys, self.clock_offset)
-        return Part, (*keys, self.start, self.end, self.origin, fact, *flags)
+        flags = (self.is_slow, self.failed, self.inferred, self.keys, self.clock_offset)
+        return Part, (*keys, self.start, self.end, self.origin, fact, *flags, self.failure)
 
 
 @dataclass(slots=True, eq=False)
@@ -83,6 +84,11 @@ class Joined:
     requests: list[Part] = field(default_factory=list)  # an access line comes first
     timed_out: bool = False  # as a line says
     etcd: list[Part] = field(default_factory=list)  # the traces of its calls
+    is_traced: bool = True  # false for a fast request, unless it is among the failures kept
+
+    @property
+    def is_slow(self) -> bool:
+        return self.main is not None or any(part.is_slow for part in self.requests)
 
     def parts(self) -> list[Part]:
         own = [self.main, *self.inner] if self.main else []
@@ -118,10 +124,19 @@ def may_have_a_trace(request: LoggedRequest, slow_after: int) -> bool:
     return request.verb != "WATCH" and request.has_ended and (is_slow or request.status == 504)
 
 
+def failure_of(request: LoggedRequest) -> str:
+    status = request.status or 0
+    if not request.has_ended or (status < 500 and status != 429):
+        return ""
+    route = route_of(request.path)
+    verb = api_verb(request.verb, route, request.query)
+    return f"{operation_of(verb, route.resource, route.subresource, request.path)} {status}"
+
+
 def request_part(request: LoggedRequest, origin: Origin, slow_after: int = SLOW) -> Part:
     is_slow = request.end - request.start >= slow_after
     return Part(
-        Role.ACCESS if request.told_by is Teller.ACCESS_LINE else Role.AUDIT,
+        Role.AUDIT if request.is_audited else Role.ACCESS,
         METHODS.get(request.verb, ""),
         request.audit_id,
         request.path,
@@ -130,8 +145,11 @@ def request_part(request: LoggedRequest, origin: Origin, slow_after: int = SLOW)
         request.end,
         origin,
         request,
-        stands_alone=is_slow and not request.is_stream,
-        failed=(request.status or 0) >= 500 or ran_out_of_time([request], None),
+        is_slow=is_slow and not request.is_stream,
+        failure=failure_of(request),
+        failed=request.status == 504
+        or (is_slow and (request.status or 0) >= 500)
+        or ran_out_of_time([request], None),
     )
 
 

@@ -127,7 +127,7 @@ def _node_attributes(node: Node) -> dict[str, Value]:
     attributes["kapi2otel.kind"] = node.kind
     if node.meaning.calls == "etcd":
         attributes["db.system.name"] = "etcd"
-        attributes["db.operation.name"] = node.name.partition(" ")[0].partition("(")[0]
+        attributes["db.operation.name"] = node.meaning.operation
     return attributes
 
 
@@ -235,7 +235,7 @@ def _add_request(
     status = next((request.status for request in requests if request.status), None)
     if status:
         attributes["http.response.status_code"] = status
-        if status >= 500:
+        if status >= 500 or status == 429:  # a 429 is the server's own refusal
             attributes["error.type"] = str(status)
             error = clip(next((r.error for r in requests if r.error), f"HTTP {status}"))
     blame = cause.blame_request(start, end, inner, [request.timings for request in requests])

@@ -5,7 +5,7 @@ response" in a Get is the storage read. A name that is not listed has the cause 
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -18,6 +18,7 @@ class Meaning:
     presumed: bool = False
     role: Literal["", "storage", "webhook", "response"] = ""  # of a trace that a handler starts
     calls: str = ""  # the remote system that a trace talks to
+    operation: str = ""  # of a call to etcd
     # A step that is the `last` of its trace, or marks the end of the handler's `storage` call, or
     # belongs to the `response` that follows it.
     closes: Literal["", "last", "storage", "response"] = ""
@@ -32,12 +33,20 @@ CLIENT_SIDE = (
     "Reflector ",
     "DeltaFIFO ",
     "RealFIFO ",
+    "ThreadSafeMap ",
+    "processorListener ",
     "Scheduling",
     "Calculate volume",
     "iptables ",
 )
 
-_ETCD_CALL = Meaning("etcd", role="storage", calls="etcd")
+TUNNEL_DIAL = "Proxy via "  # a slow dial through konnectivity
+
+# A read is all one call to etcd. A write also encodes, encrypts and, in an update, runs admission,
+# so only its transaction is the call.
+_GET = Meaning("etcd", role="storage", calls="etcd", operation="Get")
+_LIST = Meaning("etcd", role="storage", calls="etcd", operation="List")
+_TRANSACTION = Meaning("etcd", calls="etcd", operation="Txn")
 _CACHE_READ = Meaning("cache", role="storage")
 _WEBHOOK_CALL = Meaning("webhook", role="webhook", calls="webhook")
 PRESUMED_ETCD = Meaning("etcd", presumed=True)
@@ -46,13 +55,13 @@ NO_MEANING = Meaning()
 
 TRACES = {
     # Admission runs inside an update, so only its steps can tell what it was doing.
-    GUARANTEED_UPDATE: Meaning(role="storage", calls="etcd"),
-    "Create etcd3": _ETCD_CALL,
-    "Get etcd3": _ETCD_CALL,
-    "List etcd3": _ETCD_CALL,
-    "GetToList etcd3": _ETCD_CALL,
-    "List(recursive=true) etcd3": _ETCD_CALL,
-    "List(recursive=false) etcd3": _ETCD_CALL,
+    GUARANTEED_UPDATE: Meaning(role="storage"),
+    "Create etcd3": Meaning("etcd", role="storage"),
+    "Get etcd3": _GET,
+    "List etcd3": _LIST,
+    "GetToList etcd3": _LIST,
+    "List(recursive=true) etcd3": _LIST,
+    "List(recursive=false) etcd3": _LIST,
     "cacher list": _CACHE_READ,
     "cacher.GetList": _CACHE_READ,
     "cacher.Get": _CACHE_READ,
@@ -100,9 +109,9 @@ STEPS = {
     "TransformToStorage succeeded": Meaning("encryption"),
     "TransformFromStorage succeeded": Meaning("encryption"),
     "Transaction prepared": Meaning("etcd"),
-    "Txn call completed": Meaning("etcd"),  # an update may yet retry
-    "Txn call succeeded": Meaning("etcd", closes="last"),
-    "Transaction committed": Meaning("etcd"),
+    "Txn call completed": _TRANSACTION,  # an update may yet retry
+    "Txn call succeeded": replace(_TRANSACTION, closes="last"),
+    "Transaction committed": _TRANSACTION,
     "Get call succeeded": Meaning("etcd"),
     "decode succeeded": Meaning("server", closes="last"),
     "Decode succeeded": Meaning("server", closes="last"),
@@ -113,6 +122,8 @@ STEPS = {
     "DEK decryption succeeded": Meaning("encryption"),
     # Watch cache
     "Ready": Meaning("cache"),
+    "getCurrentRV success": Meaning("etcd"),
+    "GetCurrentResourceVersion succeed": Meaning("etcd"),
     "watchCache locked acquired": Meaning("cache"),
     "watchCache fresh enough": Meaning("cache"),
     "Listed items from cache": Meaning("cache"),

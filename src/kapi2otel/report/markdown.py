@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 
 from kapi2otel.model import words
-from kapi2otel.model.records import Request
 from kapi2otel.model.text import printable
-from kapi2otel.report.analyses.episodes import qualifiers
 from kapi2otel.report.assemble import Report
-from kapi2otel.report.model import Cell, Column, Fit, Table
+from kapi2otel.report.model import Fit, Table
+from kapi2otel.report.screen import STORIES, lists_of
 
 _MARK = "<!-- kapi2otel report -->"  # so that a later run does not take the file for a log
 _ROWS = 10
@@ -21,47 +20,39 @@ def _text(text: str) -> str:
 
 
 def render_markdown(report: Report, top: int | None) -> str:
-    return "\n".join(_lines(report, top or _ROWS)) + "\n"
+    return "\n".join(_lines(report, top)) + "\n"
 
 
-def _lines(report: Report, rows: int) -> Iterator[str]:
-    diagnosis = report.diagnosis
-    yield from (_MARK, "", f"# {_text(diagnosis.headline)}", "", _text(report.heading))
-    for sentence in filter(None, (diagnosis.advice, *report.findings()[1:])):
-        yield from ("", _text(sentence))
-    if diagnosis.episodes:
-        yield from ("", "## Episodes")
-    for episode in diagnosis.episodes:
-        yield from ("", f"### {episode.id}. {_text(episode.title)}", "")
+def _lines(report: Report, top: int | None) -> Iterator[str]:
+    screen = report.screen
+    yield from (_MARK, "", _text(report.heading))
+    if not screen.stories:
+        yield from ("", f"# {_text(screen.headline)}")
+    for story in screen.stories[: top or STORIES]:
+        yield from ("", f"# {_text(story.headline)}", "")
+        for label, text, place in story.facts:
+            yield f"- **{label}:** {_text(text)}" + (f" ({_text(place)})" if place else "")
+        if others := story.episode.citations[1:]:
+            yield "- **More evidence:**"
+            yield from (f"  - {_text(each.says)} ({_text(each.place)})" for each in sorted(others))
+    if (untold := len(screen.stories) - (top or STORIES)) > 0:
+        yield from ("", f"… and {words.counted(untold, 'more incident')}: see `--top`.")
+    for note in screen.notes:
+        yield from ("", _text(note))
+    for title, lines in lists_of(screen, report.context.input.time, top):
         yield from (
-            f"{report.when(episode)} UTC; {qualifiers(episode)}.",
             "",
-            _text(episode.text),
+            f"## {title.removesuffix(':')}",
             "",
+            *(f"- {_text(line)}" for line in lines),
         )
-        for each in episode.run.evidence():
-            yield f"- {_text(each.place)}: {_text(each.says)}"
-        if episode.follows is None:
-            yield from ("", f"Next: {_text(episode.next)}")
-    if diagnosis.unlisted:
-        yield from ("", f"{words.counted(diagnosis.unlisted, 'more episode')} not listed.")
-    for table in [*report.tables(rows), _slowest(report.slowest[:rows])]:
-        yield from _table(table) if table.rows else ()
+    if findings := report.findings():
+        yield from ("", _text(" ".join(findings)))
+    for table in report.tables(top or _ROWS, every_one=top is not None):
+        yield from _table(table)
     if caveats := report.caveats():
         yield from ("", "## Reading this report", "")
         yield from (f"- {_text(caveat)}" for caveat in caveats)
-
-
-def _slowest(requests: list[Request]) -> Table:
-    columns = [
-        Column("Time"),
-        *(Column(h, Fit.TEXT) for h in ("Operation", "Client", "Cause", "Place")),
-    ]
-    rows = [
-        list(map(Cell, (words.nanoseconds(r.duration), r.operation, r.client, r.cause, r.place)))
-        for r in requests
-    ]
-    return Table("slowest", "Slowest requests", columns, rows)
 
 
 def _table(table: Table) -> Iterator[str]:

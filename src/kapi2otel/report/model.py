@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from kapi2otel.model import words
 from kapi2otel.model.counts import BY_THE_USER, Counts
-from kapi2otel.model.records import Cause, Records
-from kapi2otel.model.units import rfc3339
+from kapi2otel.model.records import Cause
+from kapi2otel.model.units import MS, rfc3339
 
 ROWS = 50  # of each table in the JSON and the page, unless --top says otherwise
 
@@ -31,31 +31,40 @@ class TimeRange(NamedTuple):
         return f"{time[11:19]} UTC" if self.is_one_day else f"{time[11:19]} UTC on {time[:10]}"
 
 
-class Coverage(NamedTuple):
+class InputFacts(NamedTuple):
     """What the run read."""
 
+    name: str
     time: TimeRange
     counts: Counts
-    rows: int = ROWS  # that a table may have
 
     @property
     def filtered(self) -> int:
         return sum(self.counts[reason] for reason in BY_THE_USER)
 
 
+class Link(NamedTuple):
+    """The requests that a cell counts, as a filter of the page's list."""
+
+    filters: Mapping[str, str]
+    total: int
+
+
 class Cell(NamedTuple):
     text: str
     order: float | str | None = None  # for sorting, where the text will not do
     cause: Cause | None = None
-    leads_to: Mapping[str, str] | None = None  # the filter that finds its requests in the page
+    link: Link | None = None
 
     @classmethod
-    def number(cls, number: int) -> "Cell":
-        return cls(f"{number:,}" if number else "–", number)
+    def number(cls, number: int, filters: Mapping[str, str] | None = None) -> "Cell":
+        """`filters` find the requests that it counts."""
+        link = Link(filters, number) if filters and number else None
+        return cls(f"{number:,}" if number else "–", number, link=link)
 
     @classmethod
     def duration(cls, milliseconds: float) -> "Cell":
-        return cls(words.duration(milliseconds), milliseconds)
+        return cls(words.format_duration(milliseconds * MS), milliseconds)
 
     @classmethod
     def clock(cls, time: str, within: TimeRange, *, to_the_second: bool = False) -> "Cell":
@@ -82,7 +91,7 @@ class Table:
     rows: list[list[Cell]]  # the most important first
     note: str = ""
     unlisted: int = 0  # rows that there were besides
-    is_in_terminal: bool = True
+    bears_on_the_verdict: bool = False  # a short report shows no other table
     is_in_order_of_time: bool = False  # once cut to size; the first column is then the time
 
     def cut_to(self, size: int) -> "Table":
@@ -99,13 +108,8 @@ class Section:
 
     data: Mapping[str, object] = field(default_factory=dict)  # typed rows, by their JSON key
     counts: Mapping[str, int] = field(default_factory=dict)
+    # Sets of requests that no plain filter finds, as queries of their ids, by a Link's `set`.
+    sets: Mapping[str, str] = field(default_factory=dict)
     tables: Sequence[Table] = ()
     findings: Sequence[str] = ()
     caveats: Sequence[str] = ()
-
-
-class Analysis(Protocol):
-    def add(self, records: Records) -> None:
-        """Take note of a batch, in memory that does not grow with their number."""
-
-    def section(self, coverage: Coverage) -> Section: ...

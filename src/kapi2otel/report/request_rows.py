@@ -1,114 +1,97 @@
-"""One row for each request: as CSV, as JSON Lines, or for a terminal."""
+"""The rows of `requests`: one for each request, or one for each group of them."""
 
-import csv
-import io
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import orjson
-
-from kapi2otel.model import words
-from kapi2otel.model.records import Records, Request, Work
-from kapi2otel.model.text import printable, valid_unicode
-from kapi2otel.model.units import in_ms, rfc3339
-
-Form = Literal["table", "csv", "json"]
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+from kapi2otel.model.evidence import EvidenceKind
+from kapi2otel.model.units import HOUR, MINUTE
+from kapi2otel.store.percentiles import by_group
+from kapi2otel.store.schema import literal
 
 
-class RequestLine(NamedTuple):
-    """The columns, which are part of the contract. None is an empty cell."""
-
-    time: str
-    duration_ms: float | None
-    audit_id: str | None
-    trace_id: str | None
-    instance: str
-    verb: str | None
-    resource: str | None
-    subresource: str | None
-    namespace: str | None
-    name: str | None
-    status: int | None
-    user: str | None
-    client: str
-    address: str | None
-    cause: str | None
-    path: str | None
-    error: str | None
-    file: str
-    line: int
-    column: int | None  # in a line that holds many entries
+class Column(NamedTuple):
+    name: str
+    sql: str
+    kind: str = "text"  # or "number", "boolean" or "time"
 
 
-class Rendered(NamedTuple):
-    text: str
-    audit_id: str
-    has_ended: bool
+def _text(name: str, sql: str = "") -> Column:
+    quoted = f'"{name}"'
+    return Column(name, f"nullif({sql or quoted}, '')")
 
 
-def header_of(form: Form) -> str:
-    if form == "table":
-        return (
-            f"{'Time (UTC)':<23} {'Took':>8} {'Code':>4}  {'Cause':<9} Request, and who made it\n"
-        )
-    return ",".join(RequestLine._fields) + "\n" if form == "csv" else ""
+def _milliseconds(name: str, sql: str) -> Column:
+    return Column(name, f"round(({sql}) / 1e6, 3)", "number")
 
 
-def render_requests(form: Form, records: Records) -> list[Rendered]:
-    render = {"table": _for_a_terminal, "csv": _as_csv, "json": _as_json}[form]
-    return [Rendered("", audit_id, True) for audit_id in records.ended_unseen] + [
-        Rendered(render(request), request.audit_id, request.has_ended)
-        for request in records.requests
-        if request.work is Work.API_REQUEST
-    ]
+def _time(name: str, unit: int = 1000) -> Column:
+    return Column(name, f"make_timestamp(start // {unit} * {unit // 1000})", "time")
 
 
-def _line(request: Request) -> RequestLine:
-    return RequestLine(
-        time=rfc3339(request.start),
-        duration_ms=in_ms(request.duration) if request.is_timed else None,
-        audit_id=request.audit_id or None,
-        trace_id=request.trace_id if request.trace else None,
-        instance=valid_unicode(request.source.instance),
-        verb=request.verb or None,
-        resource=request.resource or None,
-        subresource=request.subresource or None,
-        namespace=request.namespace or None,
-        name=request.name or None,
-        status=request.status,
-        user=request.user or None,
-        client=request.client,
-        address=request.address or None,
-        cause=request.cause if request.trace else None,
-        path=request.path or None,
-        error=request.error if request.has_message else None,
-        file=valid_unicode(request.file),
-        line=request.line,
-        column=request.column or None,
-    )
+# These are part of the contract: a new one goes at the end. An empty cell is null.
+COLUMNS = [
+    _time("time"),
+    _milliseconds("duration_ms", "CASE WHEN is_timed THEN duration END"),
+    *map(_text, ("audit_id", "trace_id", "instance", "verb", "resource", "subresource")),
+    *map(_text, ("namespace", "name")),
+    Column("status", "status", "number"),
+    *map(_text, ("user", "client", "address")),
+    _text("cause", "CASE WHEN is_slow THEN cause END"),
+    _text("path"),
+    _text("error", "nullif(error, 'HTTP ' || status)"),
+    _text("file"),
+    Column("line", "line", "number"),
+    Column("column", 'nullif("column", 0)', "number"),  # in a line that holds many entries
+    *map(_text, ("group", "scope", "query")),
+    Column("dry_run", "is_dry_run", "boolean"),
+    *map(_text, ("impersonated_user", "deprecated", "version")),
+]
+_FAILED_WEBHOOK = literal((EvidenceKind.WEBHOOK_FAILED, EvidenceKind.WEBHOOK_ECHO))
+_WEBHOOK = (
+    f"CASE WHEN match.kind IN {_FAILED_WEBHOOK} THEN match.subject "
+    "ELSE coalesce(failed_open[1], webhook_calls[1].name) END"
+)
+_ONLY_FOR_GROUPS = [_text("webhook", _WEBHOOK), _time("minute", MINUTE), _time("hour", HOUR)]
+_MEASURES = [
+    *(Column(name, name, "number") for name in ("requests", "failed", "throttled")),
+    *(_milliseconds(f"{name}_ms", name) for name in ("p50", "p99", "max", "total")),
+]
+# What the input must hold for a key to have a value, and how to tell.
+NEEDS = {
+    "user": ("an audit log", "is_audited"),
+    "deprecated": ("an audit log", "is_audited"),
+    "status": ("an audit log or access lines", "is_logged_whole"),
+    "dry_run": ("an audit log or access lines", "is_logged_whole"),
+    "audit_id": ("an audit log, or a log of 1.22 or later", "audit_id <> ''"),
+    "version": ("the start of an apiserver's log, or its own requests", "version <> ''"),
+}
 
 
-def _as_json(request: Request) -> str:
-    return orjson.dumps(_line(request)._asdict()).decode() + "\n"
+class Listing(NamedTuple):
+    columns: list[Column]
+    source: str  # what follows FROM
+
+    def query(self, *, times_as_text: bool = True) -> str:
+        def cell(column: Column) -> str:
+            if column.kind != "time":
+                return column.sql
+            as_text = f"strftime({column.sql}, '%Y-%m-%dT%H:%M:%S.%fZ')"
+            return as_text if times_as_text else f"timezone('UTC', {column.sql})"
+
+        cells = ", ".join(f'{cell(column)} AS "{column.name}"' for column in self.columns)
+        return f"SELECT {cells} FROM {self.source}"
 
 
-def _as_csv(request: Request) -> str:
-    cells = [_as_text(cell) if isinstance(cell, str) else cell for cell in _line(request)]
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(cells)
-    return line.getvalue()
+def each_request() -> Listing:
+    return Listing(COLUMNS, "listed ORDER BY NOT has_ended, start, id")
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that begins like a formula, but not after an apostrophe."""
-    return printable(f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA) else cell)
-
-
-def _for_a_terminal(request: Request) -> str:
-    took = words.nanoseconds(request.duration) if request.is_timed else "–"
-    cause = request.cause if request.trace else ""
-    numbers = f"{words.moment(request.start)} {took:>8} {request.status or '–':>4}  {cause:<9}"
-    who = request.user or request.client
-    return (
-        printable(f"{numbers} {request.verb} {request.path}  {who}  {request.audit_id[:8]}") + "\n"
-    )
+def groups(keys: list[str]) -> Listing:
+    """Count the requests that ended: in order of time if that is a key, and else the most first."""
+    known = {column.name: column for column in (*COLUMNS, *_ONLY_FOR_GROUPS)}
+    chosen = [known[key] for key in keys]
+    cells = [f'{each.sql} AS "{each.name}"' for each in chosen if each.name != "status"]
+    rows = f"SELECT {', '.join([*cells, 'status', 'latency'])} FROM listed WHERE has_ended"
+    order = [each.name for each in chosen if each.kind == "time"]
+    order += ["requests DESC", *(f'"{key}"' for key in keys)]
+    columns = [each._replace(sql=f'"{each.name}"') for each in chosen]
+    return Listing(columns + _MEASURES, f"({by_group(rows, keys)}) ORDER BY {', '.join(order)}")

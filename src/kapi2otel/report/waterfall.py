@@ -2,10 +2,16 @@
 
 from typing import NamedTuple
 
+import orjson
+
 from kapi2otel.model import words
-from kapi2otel.model.records import Request, Span, Trace
+from kapi2otel.model.places import Source
+from kapi2otel.model.records import Request, Span, Trace, Work
+from kapi2otel.model.routes import operation_of
+from kapi2otel.model.text import printable
 
 _MOST_ROWS = 60
+_LONGEST_TEXT = 600
 
 
 class Bar(NamedTuple):
@@ -51,22 +57,22 @@ def lay_out(request: Request, *, every_span: bool = False) -> Waterfall:
                 add(child, depth + 1)
 
     add(trace.root, 0)
-    shown = trace.root.attributes
-    target = request.path or shown.get("key") or shown.get("name", "")
+    root = trace.root.attributes
+    target = request.path or root.get("key") or root.get("name", "")
     query = f"?{request.query}" if request.query else ""
     status = f" → {request.status}" if request.status else ""
     who = [
-        request.agent and request.client,
+        request.client != "unknown" and request.work is Work.API_REQUEST and request.client,
         request.user and f"as {request.user}",
         request.address and f"from {request.address}",
     ]
     return Waterfall(
-        operation=request.operation,
-        time=words.nanoseconds(request.duration),
+        operation=trace.root.name if request.trace is None else request.operation,
+        time=words.format_duration(request.duration),
         cause=request.cause,
         presumed=request.is_presumed,
-        what=f"{shown.get('verb', '')} {target}{query}{status}".strip(),
-        who=" ".join(filter(None, who)),
+        what=f"{root.get('verb', '')} {target}{query}{status}".strip(),
+        who=" ".join(part for part in who if part),
         when=f"{words.moment(request.start)} UTC",
         where=request.place,
         ids=f"trace {request.trace_id}"
@@ -77,12 +83,30 @@ def lay_out(request: Request, *, every_span: bool = False) -> Waterfall:
     )
 
 
+def as_json(request: Request) -> str:
+    """Return the bars of a request for the page, in the order of `drawBar`'s arguments."""
+    bars = [
+        [
+            *(bar.depth, shown(bar.name), shown(bar.detail), bar.time, bar.cause, bar.presumed),
+            *(round(100 * at, 1) for at in (bar.start, bar.certain_until, bar.end)),
+            shown(bar.error or ""),
+        ]
+        for bar in lay_out(request).rows
+    ]
+    return orjson.dumps(bars).decode()
+
+
+def shown(text: str) -> str:
+    return printable(words.shortened(text, _LONGEST_TEXT))
+
+
 def _whole_request(request: Request) -> Trace:
     """A fast request has no spans, and is drawn as one bar."""
     attributes = {"kapi2otel.cause": request.cause, "verb": request.verb.upper()}
     times = request.start, request.end
-    span = Span("whole", None, request.operation, "server", *times, attributes, request.error)
-    return Trace(request.trace_id, [span], request.source, request.file, request.line, [])
+    name = operation_of(request.verb, request.resource, request.subresource, request.path)
+    span = Span("whole", None, name, "server", *times, attributes, request.error)
+    return Trace("", [span], Source(), request.file, request.line)
 
 
 def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Bar:
@@ -96,6 +120,7 @@ def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Bar:
     details = [
         attributes.get("webhook"),
         attributes.get("kapi2otel.joined") and f"joined by {'key' if is_etcd else 'type'} and time",
+        span.place and f"logged at {span.place}",
         attributes.get("kapi2otel.incomplete") and "the block is incomplete",
     ]
     # An error is shown where it arose, not on every span that it made fail.
@@ -107,7 +132,7 @@ def _row(span: Span, depth: int, below: list[Span], trace: Trace) -> Bar:
         start=fraction(span.start),
         certain_until=fraction(certain_until),
         end=fraction(span.end),
-        time=("≤" if is_bound else "") + words.nanoseconds(span.end - span.start),
+        time=("≤" if is_bound else "") + words.format_duration(span.end - span.start),
         cause=str(attributes["kapi2otel.cause"]),
         presumed=attributes.get("kapi2otel.cause_basis") == "presumed",
         error=span.error if is_own_error else None,

@@ -17,11 +17,11 @@ Place = tuple[File, int]
 BEGINNING = -(LINE**2)  # before every position, in either reading order
 _HEAD = 256
 _START = 64  # enough to reach past the first time in a log
-# A file whose mark was forgotten is sent again. This is years of a busy node's rotations.
-_MOST_MARKS = 20_000
+# A file whose checkpoint was forgotten is sent again. This is years of a busy node's rotations.
+_MOST_CHECKPOINTS = 20_000
 
 
-class Mark(NamedTuple):
+class Checkpoint(NamedTuple):
     """How far one file was sent. The file is whichever begins with the `size` bytes hashed here."""
 
     name: str  # for people only
@@ -35,14 +35,14 @@ class Mark(NamedTuple):
 
 
 class State(NamedTuple):
-    delivered: list[Mark]  # how far both spans and log records were
-    spans_delivered: list[Mark]  # how far spans were, if log records fell behind
+    delivered: list[Checkpoint]  # how far both spans and log records were
+    spans_delivered: list[Checkpoint]  # how far spans were, if log records fell behind
 
 
 @dataclass(eq=False)
 class Progress:
     file: File
-    earlier: Mark | None
+    earlier: Checkpoint | None
     start: bytes  # its first few bytes when it was opened
     reached: int = BEGINNING  # every row before this position has been framed
     held_at: int | None = None  # the file ended in the middle of the entry that begins here
@@ -64,11 +64,11 @@ class Progress:
             self.hash.update(chunk)
             yield chunk
 
-    def mark(self) -> Mark:
+    def checkpoint(self) -> Checkpoint:
         if self.earlier and self.size < self.earlier.size:
             return self.earlier
         held_at = self.sent if self.held_at is None else self.held_at
-        return Mark(
+        return Checkpoint(
             name=self.file.name,
             size=self.size,
             sha256=self.hash.hexdigest(),
@@ -82,42 +82,44 @@ class Progress:
 
 class Bookmarks:
     def __init__(self, state: State) -> None:
-        self._marks = dict.fromkeys(state.delivered)  # the least recently seen first
+        self._checkpoints = dict.fromkeys(state.delivered)  # the least recently seen first
         ahead = state.spans_delivered
         self._of_spans = Bookmarks(State(ahead, [])) if ahead else None
         self._spans_sent: dict[File, int] = {}
         self._reading: dict[File, Progress] = {}
         self._joins: list[list[Place]] = []
-        # Marks are found by the hash of their file's head, so that each look costs the same.
-        self._by_head: dict[str, dict[Mark, None]] = {}
+        # Checkpoints are found by the hash of their file's head, so that each look costs the same.
+        self._by_head: dict[str, dict[Checkpoint, None]] = {}
         self._head_sizes = {_HEAD}
         self._by_start: dict[bytes, dict[File, Progress]] = {}
-        for mark in self._marks:
-            self._index(mark)
+        for checkpoint in self._checkpoints:
+            self._index(checkpoint)
 
     def covers(self, found: Input, *, is_last: bool = False) -> bool:
         """Tell whether a file holds nothing that is unread."""
-        marks, reading = self._candidates(found)
-        ended = [progress.mark() for progress in reading if progress.has_ended]
-        mark, is_all = _match(found, [*marks, *ended])
-        if mark is None or not is_all:
+        checkpoints, reading = self._candidates(found)
+        ended = [progress.checkpoint() for progress in reading if progress.has_ended]
+        checkpoint, is_all = _match(found, [*checkpoints, *ended])
+        if checkpoint is None or not is_all:
             return False
-        if mark not in self._marks:
+        if checkpoint not in self._checkpoints:
             return True
-        self._marks[mark] = self._marks.pop(mark)
+        self._checkpoints[checkpoint] = self._checkpoints.pop(checkpoint)
         # An entry that was cut off may go on in the next file.
-        return mark.whole and (is_last or not mark.held)
+        return checkpoint.whole and (is_last or not checkpoint.held)
 
     def start(self, found: Input) -> Progress:
         # One that is still being read can turn up under a name that is not known as a rotation.
-        marks, others = self._candidates(found)
-        reading = {progress.mark(): progress for progress in others}
-        mark, _ = _match(found, [*marks, *reading])
-        if mark in self._marks:
-            self._drop(mark)
-        elif mark in reading and reading[mark].has_ended:
-            self._stop_reading(reading[mark])
-        progress = self._reading[found.file] = Progress(found.file, mark, _head_of(found)[:_START])
+        checkpoints, others = self._candidates(found)
+        reading = {progress.checkpoint(): progress for progress in others}
+        checkpoint, _ = _match(found, [*checkpoints, *reading])
+        if checkpoint in self._checkpoints:
+            self._drop(checkpoint)
+        elif checkpoint in reading and reading[checkpoint].has_ended:
+            self._stop_reading(reading[checkpoint])
+        progress = self._reading[found.file] = Progress(
+            found.file, checkpoint, _head_of(found)[:_START]
+        )
         self._by_start.setdefault(progress.start, {})[found.file] = progress
         if self._of_spans:
             self._spans_sent[found.file] = self._of_spans.start(found).sent
@@ -126,22 +128,26 @@ class Bookmarks:
     def has_sent_spans_of(self, origin: Origin) -> bool:
         return origin.already_sent or origin.position < self._spans_sent.get(origin.file, BEGINNING)
 
-    def _candidates(self, found: Input) -> tuple[list[Mark], list[Progress]]:
-        """Return the saved marks, and the files being read, that this file may begin like."""
+    def _candidates(self, found: Input) -> tuple[list[Checkpoint], list[Progress]]:
+        """Return the saved checkpoints, and the files being read, that this file may begin like."""
         head = _head_of(found)
         hashes = {size: sha256(head[:size]).hexdigest() for size in self._head_sizes}
-        marks = [mark for hashed in set(hashes.values()) for mark in self._by_head.get(hashed, ())]
+        checkpoints = [
+            checkpoint
+            for hashed in set(hashes.values())
+            for checkpoint in self._by_head.get(hashed, ())
+        ]
         starts = (head[:size] for size in range(min(len(head), _START) + 1))
         reading = [each for start in starts for each in self._by_start.get(start, {}).values()]
-        return marks, [each for each in reading if head.startswith(each.head)]
+        return checkpoints, [each for each in reading if head.startswith(each.head)]
 
-    def _index(self, mark: Mark) -> None:
-        self._by_head.setdefault(mark.head_sha256, {})[mark] = None
-        self._head_sizes.add(min(mark.size, _HEAD))
+    def _index(self, checkpoint: Checkpoint) -> None:
+        self._by_head.setdefault(checkpoint.head_sha256, {})[checkpoint] = None
+        self._head_sizes.add(min(checkpoint.size, _HEAD))
 
-    def _drop(self, mark: Mark) -> None:
-        del self._marks[mark]
-        _remove(self._by_head, mark.head_sha256, mark)
+    def _drop(self, checkpoint: Checkpoint) -> None:
+        del self._checkpoints[checkpoint]
+        _remove(self._by_head, checkpoint.head_sha256, checkpoint)
 
     def _stop_reading(self, progress: Progress) -> None:
         del self._reading[progress.file]
@@ -151,8 +157,8 @@ class Bookmarks:
         """Remember that these went out as one trace, for as long as a restart could split them."""
         self._joins.append(places)
 
-    def snapshot(self, unfinished: Iterable[Place]) -> list[Mark]:
-        """Return the marks that hold once everything handed on so far is acknowledged."""
+    def snapshot(self, unfinished: Iterable[Place]) -> list[Checkpoint]:
+        """Return the checkpoints that hold once everything handed on so far is acknowledged."""
         sent = {file: progress.reached for file, progress in self._reading.items()}
         _lower(sent, unfinished)
         context = dict(sent)
@@ -165,14 +171,17 @@ class Bookmarks:
         for file, progress in list(self._reading.items()):
             progress.sent = max(progress.sent, sent[file])
             progress.context = max(progress.context, context[file])
-            if (mark := progress.mark()).whole:
-                self._marks[mark] = None
-                self._index(mark)
+            if (checkpoint := progress.checkpoint()).whole:
+                self._checkpoints[checkpoint] = None
+                self._index(checkpoint)
                 self._stop_reading(progress)
-        while len(self._marks) > _MOST_MARKS:
-            self._drop(next(iter(self._marks)))
-        marks = [*self._marks, *(progress.mark() for progress in self._reading.values())]
-        return [mark for mark in marks if mark.size]
+        while len(self._checkpoints) > _MOST_CHECKPOINTS:
+            self._drop(next(iter(self._checkpoints)))
+        checkpoints = [
+            *self._checkpoints,
+            *(progress.checkpoint() for progress in self._reading.values()),
+        ]
+        return [checkpoint for checkpoint in checkpoints if checkpoint.size]
 
 
 def _remove(index: dict[Any, dict[Any, Any]], key: object, member: object) -> None:
@@ -196,18 +205,20 @@ def _lower(positions: dict[File, int], places: Iterable[Place]) -> None:
             positions[file] = position
 
 
-def _match(found: Input, marks: list[Mark]) -> tuple[Mark | None, bool]:
-    """Return the longest mark that a file begins with, and whether that is the whole file."""
-    candidates = [mark for mark in marks if mark.size]
-    candidates.sort(key=lambda mark: (mark.size, mark.whole, mark.sent), reverse=True)
+def _match(found: Input, checkpoints: list[Checkpoint]) -> tuple[Checkpoint | None, bool]:
+    """Return the longest checkpoint that a file begins with, and whether that is the whole file."""
+    candidates = [checkpoint for checkpoint in checkpoints if checkpoint.size]
+    candidates.sort(
+        key=lambda checkpoint: (checkpoint.size, checkpoint.whole, checkpoint.sent), reverse=True
+    )
     best, running, size = None, sha256(), 0
     for chunk in found.peek() if candidates else ():
         if not candidates:
             return best, False
         while candidates and candidates[-1].size <= size + len(chunk):
-            mark, partial = candidates.pop(), running.copy()
-            partial.update(chunk[: mark.size - size])
-            best = mark if partial.hexdigest() == mark.sha256 else best
+            checkpoint, partial = candidates.pop(), running.copy()
+            partial.update(chunk[: checkpoint.size - size])
+            best = checkpoint if partial.hexdigest() == checkpoint.sha256 else best
         running.update(chunk)
         size += len(chunk)
     return best, best is not None and best.size == size

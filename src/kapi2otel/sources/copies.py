@@ -26,7 +26,7 @@ def has_own_time(entry: Entry) -> bool:
 
 def singles(entry: Entry) -> Iterator[Entry]:
     """Yield each entry that this one stands for."""
-    if entry.run_length == 1:
+    if entry.line_count == 1:
         yield entry
     elif entry.format.has_klog_header:
         for index, (time, line) in enumerate(klog.timed_lines(entry)):

@@ -3,10 +3,8 @@
 import glob
 import os
 import re
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
-from pathlib import PurePath
 from typing import NamedTuple
 
 from kapi2otel import limits
@@ -109,19 +107,14 @@ class Finder:
                 self.passed_over.append(log.name)
             else:
                 sets.setdefault(names.rotation(log.name)[0], []).append(log)
-        short_names = Counter(PurePath(name).name for name in sets)
+        short_names = names.short_names(sets)
         return [
-            RotatedSet(name, names.source_of(name, _shortest(name, short_names)), inputs)
+            RotatedSet(name, names.source_of(name, short_names[name]), inputs)
             for name, inputs in sets.items()
         ]
 
 
 _WHAT_TO_GIVE = "Give a kube-apiserver log, an audit log, or a directory or bundle that holds one."
-
-
-def _shortest(name: str, short_names: Counter[str]) -> str:
-    short = PurePath(name).name
-    return short if short_names[short] == 1 else name
 
 
 def list_files(arguments: Iterable[str]) -> Iterator[tuple[str, bool]]:
@@ -217,7 +210,7 @@ class Watcher:
     def new_sets(self, known: Container[str]) -> list[RotatedSet]:
         files = {path: named for path, named in list_files(self._arguments) if os.path.isfile(path)}
         self._not_logs = {path: size for path, size in self._not_logs.items() if path in files}
-        short_names = Counter(PurePath(name).name for name in {names.rotation(p)[0] for p in files})
+        short_names = names.short_names({names.rotation(path)[0] for path in files})
         found: dict[str, RotatedSet] = {}
         for path, named in files.items():
             # A link's target is rotated in its own folder.
@@ -228,7 +221,7 @@ class Watcher:
                 if (opened := self._open(path)) and self._is_log(opened, named=named):
                     inputs = list(filter(None, map(self._open, self.folders.members(name))))
                     shown = names.rotation(path)[0]
-                    source = names.source_of(shown, _shortest(shown, short_names))
+                    source = names.source_of(shown, short_names[shown])
                     found[name] = RotatedSet(name, source, inputs or [opened])
         return list(found.values())
 

@@ -6,6 +6,7 @@ import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count
@@ -14,6 +15,7 @@ from typing import Protocol
 from kapi2otel import limits
 from kapi2otel.errors import InputError
 from kapi2otel.model.places import File
+from kapi2otel.model.text import valid_unicode
 from kapi2otel.sources.compression import CHUNK, Damaged, decompress, is_compressed, squeeze
 from kapi2otel.sources.scratch import ScratchFile
 
@@ -23,6 +25,7 @@ POLL_SECONDS = 0.2
 
 _BINARY = getattr(os, "O_BINARY", 0)
 _serials = count()
+_READERS = ThreadPoolExecutor(2)
 
 
 @dataclass(eq=False)
@@ -38,7 +41,7 @@ class Input:
     bytes_read: int = 0
 
     def __post_init__(self) -> None:
-        self.file = File(self.name, next(_serials))
+        self.file = File(valid_unicode(self.name), next(_serials))
 
     def peek(self) -> Iterator[bytes]:
         """Yield the content that is there now, as often as asked, and without complaint."""
@@ -90,6 +93,14 @@ def read_range(
                 raise Damaged("it is cut short")
             return
         start += len(chunk)
+        yield chunk
+
+
+def one_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Read and unpack each chunk in another thread, while the one before it is in use."""
+    coming = _READERS.submit(next, chunks, None)
+    while (chunk := coming.result()) is not None:
+        coming = _READERS.submit(next, chunks, None)
         yield chunk
 
 

@@ -1,10 +1,13 @@
 """What a file's name says: which rotated set it is in, and which process wrote it."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import PurePath
 
 from kapi2otel.model.places import APISERVER, Source
+from kapi2otel.model.text import valid_unicode
 
 COMPONENTS = (
     *("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"),
@@ -22,6 +25,19 @@ _ROTATED = re.compile(
 _ENDS_IN_ADDRESS = re.compile(r"(?<![\d.])\d+\.\d+\.\d+\.\d+$")
 _SEVERITY_COPY = re.compile(r"\.(?:WARNING|ERROR|FATAL)(?=\.\d{8}-|$)")
 
+# A file's name that says what is in it, but not whose it is.
+_SAYS_NO_MORE = re.compile(
+    rf"(?:{'|'.join(COMPONENTS)}|apiserver|(?:kube-(?:apiserver-)?)?audit|current|previous|logs|k3s)"
+    r"(?:\.(?:log|txt|jsonl?))?"
+)
+_A_HOST = re.compile(r"(?:^|-)(?:cp|master|control-?plane|node|ip)(?:-[a-z]$|-?\d)|control-plane$")
+# Another server that is built like kube-apiserver, or the pod of a Deployment.
+_AN_ADD_ON = re.compile(
+    r"(?:^|/)(?P<name>(?:cdi|virt|calico|tigera|oauth|catalog|[a-z-]*metrics)-apiserver(?=[-./])"
+    r"|(?!kube-apiserver|apiserver)[a-z][a-z0-9-]*?"
+    r"(?=-[b-df-hj-np-tv-z2-9]{8,10}-[b-df-hj-np-tv-z2-9]{5}[./]))"
+    r"[^/]*(?:/[^/]*)?$"
+)
 _POD_PATHS = [
     re.compile(pattern)
     for pattern in (
@@ -50,12 +66,42 @@ def info_file_of(name: str) -> str | None:
     return _SEVERITY_COPY.sub(".INFO", name) if _SEVERITY_COPY.search(name) else None
 
 
+def short_names(paths: Collection[str]) -> dict[str, str]:
+    """Name each log by its file, or else by no more folders than tell it from those alike."""
+    alike: dict[str, list[PurePath]] = {}
+    for path in paths:
+        alike.setdefault(PurePath(path).name, []).append(PurePath(path))
+    folders = {
+        path.parent: name
+        for several in alike.values()
+        if len(several) > 1
+        for path, name in zip(several, _telling_folders(several), strict=True)
+    }
+    names = {}
+    for path in paths:
+        file, parent = PurePath(path).name, PurePath(path).parent
+        folder = folders.get(parent) or (parent.name if _A_HOST.search(parent.name) else "")
+        if folder and _SAYS_NO_MORE.fullmatch(file):
+            names[path] = folder
+        else:
+            names[path] = f"{folder}/{file}" if folder and len(alike[file]) > 1 else file
+    return {path: valid_unicode(name) for path, name in names.items()}
+
+
+def _telling_folders(paths: list[PurePath]) -> list[str]:
+    levels = list(zip_longest(*(path.parent.parts for path in paths), fillvalue=""))
+    telling = [level for level in levels if len(set(level)) > 1]
+    enough = [level for level in telling if len(set(level)) == len(paths) and all(level)]
+    return ["/".join(filter(None, parts)) for parts in zip(*(enough[:1] or telling), strict=True)]
+
+
 def source_of(set_name: str, input_name: str) -> Source:
     path = PurePath(set_name)
     for pattern in _POD_PATHS:
         if match := pattern.search(path.as_posix()):
             return identify(Source(input_name), match.groupdict())
-    return Source(input_name, component=_component_in(path.name))
+    add_on = _AN_ADD_ON.search(path.as_posix())
+    return Source(input_name, _component_in(path.name) or (add_on["name"] if add_on else ""))
 
 
 def identify(source: Source, facts: dict[str, str]) -> Source:
@@ -66,8 +112,13 @@ def identify(source: Source, facts: dict[str, str]) -> Source:
         pod = known["pod"] = pod.replace("-audit", "", 1)
     if component := known.get("component") or known.get("container") or _component_in(pod):
         component = _OTHER_NAMES.get(component, component)
-        # GKE drops the prefix.
-        known["component"] = f"kube-{component}" if f"kube-{component}" in COMPONENTS else component
+        # GKE drops the prefix, but an add-on's container may be called `apiserver` too.
+        is_kubes = f"kube-{component}" in COMPONENTS
+        if is_kubes and _AN_ADD_ON.search(f"{pod}/"):
+            component = f"{pod.partition('-')[0]}-{component}"
+        elif is_kubes:
+            component = f"kube-{component}"
+        known["component"] = component
     return source._replace(**known)
 
 

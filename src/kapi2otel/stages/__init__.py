@@ -1,1 +1,1 @@
-"""What the user asked to be done to the records. Each stage takes records and gives records."""
+"""What the user asked to be done to the records. Each stage changes a batch in place."""

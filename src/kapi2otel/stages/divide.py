@@ -6,10 +6,9 @@ from kapi2otel import limits
 from kapi2otel.model.records import LogRecord, Records
 
 
-def divide(records: Records) -> Records:
+def divide(records: Records) -> None:
     if any(len(log.body) > limits.BODY_CHARACTERS for log in records.logs):
         records.logs = [part for log in records.logs for part in _parts(log)]
-    return records
 
 
 def _parts(log: LogRecord) -> Iterator[LogRecord]:

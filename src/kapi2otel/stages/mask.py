@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import accumulate
 
 from kapi2otel.model.counts import Count
@@ -13,16 +14,24 @@ from kapi2otel.stages.credentials import BODY, HINTS, IS_STATUS, folded, is_cred
 MARK = "kapi2otel.masked"
 
 
-def mask(records: Records) -> Records:
+def mask(records: Records) -> None:
     logs = records.logs
     texts = [log.body if _is_bare(log) else f"{log.body} {log.attributes}" for log in logs]
     for index in _with_a_hint(texts):
         log = _masked_log(logs[index])
         records.counts[Count.MASKED] += log is not logs[index]
         logs[index] = log
+    # Most requests have one of a few queries and errors, which are searched once.
+    queries = {each.query for each in records.requests}
+    queries = set(filter(_holds_a_credential, queries)) if _holds_a_credential(*queries) else set()
     for request in records.requests:
-        records.counts[Count.MASKED] += _mask_request(request)
-    return records
+        if request.error or request.trace or request.query in queries or "/proxy" in request.path:
+            records.counts[Count.MASKED] += _mask_request(request)
+
+
+def _holds_a_credential(*queries: str) -> bool:
+    whole = "\n?".join(["", *queries])
+    return masked(whole) != whole
 
 
 def _with_a_hint(texts: list[str]) -> set[int]:
@@ -74,17 +83,20 @@ def _masked_query(query: str) -> str:
 def _mask_request(request: Request) -> bool:
     """Only a query, an error or a path through a proxy brings a credential into a request."""
     spans = request.trace.spans if request.trace else []
-    errors = [span.error for span in spans if span.error]
-    if not (request.query or request.error or errors or request.subresource == "proxy"):
+    texts = {span.error for span in spans if span.error}
+    texts.add(request.error or "")
+    root = spans[0].attributes if spans else {}
+    path, query = str(root.get("url.path", request.path)), str(root.get("url.query", request.query))
+    texts |= {path if "/proxy" in path else "", query and f"?{query}"}
+    if all(_masked_again(text) == text for text in texts if text):
         return False
-    before = (request.path, request.query, request.error)
     request.path, request.query = masked(request.path), _masked_query(request.query)
     request.error = request.error and masked(request.error)
-    if before == (request.path, request.query, request.error):
-        if errors == list(map(masked, errors)):
-            return False
     spans[:] = map(_masked_span, spans)
     return True
+
+
+_masked_again = lru_cache(maxsize=1024)(masked)
 
 
 def _masked_span(span: Span) -> Span:

@@ -10,16 +10,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from msgspec.structs import replace
+
+from kapi2otel.model.evidence import Match
 from kapi2otel.model.places import Source
 from kapi2otel.model.records import LogRecord, Records, Request, Span
-from kapi2otel.model.signs import Signal
 from kapi2otel.model.text import Value
 from kapi2otel.stages.safe_words import IN_NAMES, IN_PROSE
 
 _HEX = "[0-9a-fA-F]"
+_UUID = re.compile(rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}")
 _PIECES = re.compile(
     # Ids that were drawn at random, times, durations, versions and places in Kubernetes' code.
-    rf"(?P<kept>\b{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}\b|\b\d\d:\d\d:\d\d(?:\.\d+)?\b(?!:)"
+    rf"(?P<kept>\b{_UUID.pattern}\b|\b\d\d:\d\d:\d\d(?:\.\d+)?\b(?!:)"
     r"|\b\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?\b|(?<![\w.-])(?:\d+(?:\.\d+)?(?:ns|µs|ms|s|m|h))+\b(?!-)"
     r"|\bv\d+\.\d+\.\d+\b(?!\.\d)|\[masked\]|\\[nt]|\\u00[0-9a-f]{2})"
     r"|(?P<address>(?<![\d.])\d{1,3}(?:[.-]\d{1,3}){3}(?!\d)"
@@ -43,22 +46,22 @@ class Redact:
     def text(self, text: str) -> str:
         return _redacted(self.key, text, is_a_name=False)
 
-    def __call__(self, records: Records) -> Records:
+    def __call__(self, records: Records) -> None:
+        names = _Names(self.key)
         for request in records.requests:
-            self._request(request)
-        records.ended_unseen = list(map(self.name, records.ended_unseen))
+            self._request(request, names)
         records.logs = list(map(self._log, records.logs))
-        records.stints = [
-            stint._replace(source=self._source(stint.source), file=self.name(stint.file))
-            for stint in records.stints
-        ]
-        return records
+        for each in records.activity:
+            each.service, each.instance = names[each.service], names[each.instance]
+            each.version, each.file = names[each.version], names[each.file]
 
     def _source(self, source: Source) -> Source:
         return Source(*map(self.name, source))
 
-    def _signal(self, signal: Signal | None) -> Signal | None:
-        return signal and signal._replace(subject=self.name(signal.subject))
+    def _match(self, match: Match | None) -> Match | None:
+        if match is None:
+            return None
+        return replace(match, subject=self.name(match.subject), address=self.name(match.address))
 
     def _attributes(self, attributes: Mapping[str, Value]) -> dict[str, Value]:
         return {self._key(key): self._value(key, value) for key, value in attributes.items()}
@@ -89,7 +92,7 @@ class Redact:
             attributes=self._attributes(log.attributes),
             source=self._source(log.source),
             file=self.name(log.file),
-            signal=self._signal(log.signal),
+            match=self._match(log.match),
         )
 
     def _span(self, span: Span) -> Span:
@@ -97,28 +100,49 @@ class Redact:
             name=self.text(span.name),
             attributes=self._attributes(span.attributes),
             error=span.error and self.text(span.error),
+            place=span.place and self.name(span.place),
             source=span.source and self._source(span.source),
         )
 
-    def _request(self, request: Request) -> None:
+    def _request(self, request: Request, names: "_Names") -> None:
         for field in _NAMES_IN_A_REQUEST:
-            setattr(request, field, self.name(getattr(request, field)))
-        request.operation = self.text(request.operation)
-        request.error = request.error and self.text(request.error)
-        request.source, request.signal = self._source(request.source), self._signal(request.signal)
-        request.failed_open = tuple(map(self.name, request.failed_open))
-        request.webhook_calls = tuple(
-            call._replace(name=self.name(call.name)) for call in request.webhook_calls
-        )
+            if name := getattr(request, field):
+                setattr(request, field, names[name])
+        if not _UUID.fullmatch(request.audit_id):
+            request.audit_id = self.name(request.audit_id)
+        # Paths are many, and their parts are few.
+        request.path = "/".join(map(names.__getitem__, request.path.split("/")))
+        if request.query:
+            request.query = "&".join(map(names.__getitem__, request.query.split("&")))
+        if request.error:
+            request.error, request.match = self.text(request.error), self._match(request.match)
+        if request.failed_open:
+            request.failed_open = tuple(map(self.name, request.failed_open))
         if trace := request.trace:
-            spans = list(map(self._span, trace.spans))
-            request.trace = trace._replace(spans=spans, source=request.source, file=request.file)
+            request.operation = self.text(request.operation)
+            request.webhook_calls = tuple(
+                replace(call, name=names[call.name]) for call in request.webhook_calls
+            )
+            spans, source = list(map(self._span, trace.spans)), self._source(trace.source)
+            request.trace = trace._replace(spans=spans, source=source, file=request.file)
 
 
 _NAMES_IN_A_REQUEST = (
-    *("file", "audit_id", "user", "agent", "client", "address", "verb", "path", "query"),
-    *("resource", "subresource", "namespace", "name"),
+    *("service", "instance", "file", "user", "impersonated_user", "client", "address"),
+    *("granted_by", "verb", "group", "resource", "subresource", "namespace", "name"),
+    *("deprecated", "lease"),
 )
+
+
+class _Names(dict[str, str]):
+    """The pseudonyms of one batch, which a lookup finds more quickly than a call would."""
+
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def __missing__(self, name: str) -> str:
+        self[name] = _redacted(self._key, name, is_a_name=True)
+        return self[name]
 
 
 @lru_cache(maxsize=16_384)

@@ -1,41 +1,56 @@
 """Moving records in time, for `replay`."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kapi2otel.model.records import START, LogRecord, Records, Request, Trace
-from kapi2otel.model.units import NEVER, rfc3339
+from kapi2otel.model.records import LogRecord, Records, Trace
+from kapi2otel.model.units import MINUTE, NEVER, SECOND, rfc3339
 
 _ORIGINAL_TIME = "kapi2otel.original_time"
+# A stretch with no entry is shortened if it is longer than the first, and becomes the second.
+LONG_SILENCE, SHORTENED_SILENCE = 10 * MINUTE, 10 * SECOND
+
+Period = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Shift:
-    offset: int
+    """Moves each period of a log by an offset of its own."""
+
+    ends: tuple[int, ...]  # of the periods but the last
+    offsets: tuple[int, ...]
     not_after: int = NEVER  # only a file that grew since it was measured has anything later
 
-    def __call__(self, records: Records) -> Records:
+    @classmethod
+    def by(cls, offset: int) -> "Shift":
+        return cls((), (offset,))
+
+    @classmethod
+    def to_end_at(cls, now: int, periods: list[Period]) -> "Shift":
+        """`periods` are those that have entries, in order, with long silences between them."""
+        offsets, end = [], now
+        for first, last in reversed(periods):
+            offsets.append(end - last)
+            end -= last - first + SHORTENED_SILENCE
+        ends = tuple(last for _, last in periods[:-1])
+        return cls(ends, tuple(reversed(offsets)) or (0,), not_after=now)
+
+    def moved(self, time: int) -> int:
+        return min(time + self.offsets[bisect_left(self.ends, time)], self.not_after)
+
+    def __call__(self, records: Records) -> None:
         for request in records.requests:
-            self._move_request(request)
-        records.logs = [self._moved(log) for log in records.logs]
-        records.stints = [
-            stint._replace(first=stint.first + self.offset, last=stint.last + self.offset)
-            for stint in records.stints
-        ]
-        for hits in records.hits.values():
-            hits[:] = [(hit[START] + self.offset, *hit[1:]) for hit in hits]
-        return records
+            offset = self.moved(request.end) - request.end
+            request.start += offset
+            request.end += offset
+            if request.trace:
+                request.trace = moved_trace(request.trace, offset.__add__)
+        records.logs = list(map(self._moved_log, records.logs))
 
-    def _move_request(self, request: Request) -> None:
-        offset = min(self.offset, self.not_after - request.end)
-        request.start += offset
-        request.end += offset
-        if trace := request.trace:
-            request.trace = moved_trace(trace, lambda time: time + offset)
-
-    def _moved(self, log: LogRecord) -> LogRecord:
+    def _moved_log(self, log: LogRecord) -> LogRecord:
         attributes = {**log.attributes, _ORIGINAL_TIME: rfc3339(log.time)}
-        return log._replace(time=min(log.time + self.offset, self.not_after), attributes=attributes)
+        return log._replace(time=self.moved(log.time), attributes=attributes)
 
 
 def moved_trace(trace: Trace, moved: Callable[[int], int]) -> Trace:
@@ -49,5 +64,15 @@ def moved_trace(trace: Trace, moved: Callable[[int], int]) -> Trace:
         )
         for span in trace.spans
     ]
-    stretches = [(moved(start), moved(end), cause) for start, end, cause in trace.stretches]
-    return trace._replace(spans=spans, stretches=stretches)
+    return trace._replace(spans=spans)
+
+
+def joined_periods(periods: list[Period]) -> list[Period]:
+    """Join the periods that no long silence separates."""
+    joined: list[Period] = []
+    for first, last in sorted(periods):
+        if joined and first - joined[-1][1] <= LONG_SILENCE:
+            joined[-1] = joined[-1][0], max(last, joined[-1][1])
+        else:
+            joined.append((first, last))
+    return joined

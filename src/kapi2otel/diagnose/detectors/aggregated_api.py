@@ -2,33 +2,65 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.episode import Episode, Scene
-from kapi2otel.model.signs import Sign
+from kapi2otel.diagnose.chronic import separate
+from kapi2otel.diagnose.detectors.node_connection import through_the_tunnel
+from kapi2otel.diagnose.episode import (
+    Detector,
+    Episode,
+    after_a_restart,
+    within_a_major,
+)
+from kapi2otel.diagnose.evidence_sets import EvidenceSet, joined_if_simultaneous
+from kapi2otel.diagnose.scene import Scene
+from kapi2otel.model import words
+from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
 _GAP = 65 * SECOND  # its OpenAPI document is fetched once a minute
+_INSTALLING = 20 * SECOND  # for which every new one is unavailable
 
 
-def detect(scene: Scene) -> Iterator[Episode]:
-    for of_one in scene.of(Sign.API_LINE, Sign.API_REFUSED).grouped_by("subject"):
-        for run in of_one.split(_GAP):
-            refused, lines = run.of(Sign.API_REFUSED), run.of(Sign.API_LINE)
-            if not lines and refused.count < 3:
-                continue
-            name = run.commonest("subject")
-            effect = f"{counted(refused.count, 'request')} got 503" if refused else ""
-            effect = effect or f"{counted(lines.count, 'call')} to it failed"
-            is_felt = refused.count >= 5 or lines.of(detail="check").count >= 3
-            yield Episode(
-                kind="aggregated_api",
-                run=run,
-                instances=run.instances,
-                is_major=is_felt and not scene.is_start_up(run),
-                is_presumed=not lines,
-                subject=name,
-                text=f"The aggregated API {name} did not answer "
-                f"{scene.named(run.instances)}: {effect}.",
-                next=f"Run kubectl describe apiservice {name}, and check the pods behind its "
-                "Service. While it is down, discovery and namespace deletion are held up too.",
-            )
+def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
+    evidence = scene.of(Kind.API_UNAVAILABLE)
+    chronic, new = separate(evidence.grouped_by("subject", "is_request"), scene)
+    for stream in chronic.grouped_by("subject"):
+        yield describe(stream, scene).as_chronic()
+    # Calls to one that is down all the time fail whenever someone makes them.
+    dead = set(chronic.lines.names("subject"))
+    bursts = new.where(lambda each: each.subject not in dead).bursts_of_each("subject", _GAP)
+    for burst in joined_if_simultaneous(bursts, 10 * SECOND):
+        if burst.lines or burst.count >= 3:
+            yield describe(burst, scene)
+
+
+def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
+    refused, lines, names = evidence.requests, evidence.lines, evidence.names("subject")
+    effect = f"{counted(refused.count, 'request')} got 503"
+    if not refused:
+        effect = f"{counted(lines.count, 'call')} to it failed"
+    is_felt = refused.count >= 5 or lines.of(reason="check").count >= 3
+    is_brief = evidence.length < _INSTALLING and not (refused and scene.is_many(refused, 5))
+    return Episode(
+        kind="aggregated_api",
+        evidence=evidence,
+        is_major=is_felt and not is_brief and not scene.is_start_up(evidence),
+        is_presumed=not lines,
+        subject=evidence.only("subject"),
+        what=f"the aggregated API {words.some(names)} did not answer, and {effect}",
+        next=f"Run kubectl describe apiservice {names[0]}, and check the pods behind its Service. "
+        "While it is down, discovery and the deletion of namespaces are held up too.",
+    )
+
+
+DETECTOR = Detector(
+    kind="aggregated_api",
+    find=find,
+    describe=describe,
+    caused_by={
+        "node_connection": through_the_tunnel,
+        "etcd": within_a_major,
+        "restart": after_a_restart,
+    },
+    changed_by=("apiservices",),
+)

@@ -1,20 +1,27 @@
 """Why etcd was slow. No reason is better than a guess."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from copy import copy
+from typing import NamedTuple
 
-from kapi2otel.diagnose.episode import Scene
-from kapi2otel.diagnose.spells import Spell, Spells
-from kapi2otel.diagnose.symptoms import LONG
+from msgspec.structs import replace
+
+from kapi2otel.diagnose.episode import (
+    TRAIL,
+)
+from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
+from kapi2otel.diagnose.rules.queries import LONG
+from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
+from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD
-from kapi2otel.model.signs import Sign
 from kapi2otel.model.units import MS, SECOND
 from kapi2otel.model.words import counted
 
-NEXT: dict[str | None, str] = {
+_NEXT: dict[str | None, str] = {
     None: "Add the log of every etcd member for this time, to learn why. If they show nothing, "
     "check whether etcd was frozen or starved of CPU, and the network to it.",
-    "unavailable": "Check that a quorum of etcd was up and reachable, and add its members' logs.",
+    "unavailable": "Check that a quorum of etcd was up and reachable.",
     "link": "Check the network from that replica to etcd, and the member that it talks to.",
     "disk": "Check the latency of that disk (etcd_disk_wal_fsync_duration_seconds), and what else "
     "wrote to it.",
@@ -24,130 +31,149 @@ NEXT: dict[str | None, str] = {
     "defragmentation": "Defragment one member at a time, and take it out of service meanwhile.",
     "expensive_read": "Find who lists so much (kapi2otel requests --where verb=list), and make "
     "it use a limit or an informer.",
+    "quorum": "Bring back a majority of the members, or the network between them.",
     "full": "Compact and defragment etcd, disarm its NOSPACE alarm, and find what filled it.",
 }
 
-NEXT_IF_MEMBERS_ARE_SILENT = (
-    "Check whether etcd was frozen or starved of CPU, and the network to it. Add the log of any "
-    "member that is missing."
+_NEXT_IF_MEMBERS_ARE_SILENT = (
+    "Check whether etcd was frozen or starved of CPU, and the network to it."
 )
 
 _NEARBY = SECOND
 # A cluster that starts elects its first leader within a few election timeouts.
 _FIRST_ELECTION = 15 * SECOND
 _BLOCKED_APPLY = 300 * MS
+_HINTS = (Kind.LATE_HEARTBEAT, Kind.SLOW_APPLY, Kind.LARGE_READ, Kind.SLOW_RAFT, Kind.SLOW_SYNC)
 
 
-@dataclass
-class Finding:
+class Finding(NamedTuple):
     reason: str | None
-    text: str
+    text: str  # a clause
     member: str | None = None
     is_presumed: bool = False
-    evidence: Spells = field(default_factory=lambda: Spells([]))
+    is_stated: bool = False  # by the lines of a member
 
 
 class Members:
     """What the members of etcd logged."""
 
     def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self.count = sum(service == ETCD for service, _ in scene.instances)
-        starts = scene.of(Sign.MEMBER_STARTED)
-        self._names = {spell.symptom.subject: spell.symptom.instance for spell in starts.spells}
-        gone = scene.of(Sign.LEADER_GONE)
-        self.elections = gone + scene.of(Sign.NEW_LEADER).where(
-            lambda spell: (
-                not starts.during(spell.start - _FIRST_ELECTION, spell.end)
-                or gone.during(spell.start - _FIRST_ELECTION, spell.end)
-            )
-        )
-        self.defragmentations = Spells(_defragmentations(scene))
-        self._slow = scene.of(
-            *(Sign.SLOW_SYNC, Sign.LATE_HEARTBEAT, Sign.SLOW_APPLY),
-            *(Sign.SLOW_READ, Sign.LARGE_READ, Sign.SLOW_RAFT),
+        self._hints = scene.of(*_HINTS)
+        self.events = EvidenceSet(
+            [*_elections(scene), *_defragmentations(scene), *_deadlocks(scene)]
         )
 
-    def explain(self, run: Spells) -> Finding | None:
-        """The first that holds is the reason: each explains away those after it."""
-        near = self._slow.during(run.start - _NEARBY, run.end + _NEARBY)
-        syncs, large = near.of(Sign.SLOW_SYNC), near.of(Sign.LARGE_READ)
-        if full := run.of(Sign.ETCD_ERROR, detail="full"):
-            return Finding("full", "Its database is full, so it refuses writes.", evidence=full)
-        if busy := run.of(Sign.DEFRAGMENTING):
-            return self._of(
-                "defragmentation", busy, "was defragmenting, and served nothing meanwhile"
-            )
-        election = run.of(Sign.LEADER_GONE, Sign.NEW_LEADER)
-        # One slow sync beside an election may be the pause that caused both.
-        if syncs.count > bool(election):
-            return self._of(
-                "disk", syncs, f"took up to {words.nanoseconds(syncs.longest)} to sync its log"
-            )
-        if election:
-            old = election.of(Sign.LEADER_GONE).commonest("subject")
-            old = self._names.get(old or "", old)
-            text = f"etcd lost its leader, {old}." if old else "etcd elected a new leader."
-            return Finding("election", text, old, evidence=election)
-        if large.count >= 2:
-            return self._of(
-                "expensive_read", large, f"served {counted(large.count, 'very large read')}"
-            )
-        late = near.of(Sign.LATE_HEARTBEAT)
-        blocked = near.of(Sign.SLOW_APPLY).where(lambda spell: spell.longest >= _BLOCKED_APPLY)
-        if late.count >= 4 or blocked.count >= 2:
-            what = "was late with heartbeats or writes, as with a slow disk or too little CPU"
-            return replace(self._of("disk", late + blocked, what), is_presumed=True)
-        # Without every member's log, the slow one may be the one that is missing.
-        raft = near.of(Sign.SLOW_RAFT)
-        if raft.count >= 2 and self.count >= 3 and near.of(Sign.SLOW_APPLY).count < 2:
-            text = "Its members waited for each other, and none logged a slow disk."
-            return Finding("peer", text, is_presumed=True, evidence=raft)
-        return None
-
-    def _of(self, reason: str, evidence: Spells, what: str) -> Finding:
-        members, named = evidence.instances, self._scene.named(evidence.instances)
-        if len(members) == 1:
-            return Finding(reason, f"The member {named} {what}.", members[0], evidence=evidence)
-        return Finding(reason, f"Each of {named} {what}.", evidence=evidence)
+    def explanation_of(self, burst: EvidenceSet) -> EvidenceSet:
+        """Return the members' lines from its time that are no trouble alone, but say why."""
+        near = self._hints.during(burst.start - _NEARBY, burst.end + _NEARBY)
+        return near.where(lambda each: each.start >= burst.start - 3 * _NEARBY)
 
 
-def _defragmentations(scene: Scene) -> list[Spell]:
-    """Return each as one spell, from its first line to its last."""
-    spells: list[Spell] = []
-    for run in scene.of(Sign.DEFRAGMENTING, Sign.DEFRAGMENTED).grouped_by("instance"):
+def _elections(scene: Scene) -> Iterator[Evidence]:
+    """Yield the lines of elections, but for a cluster's first, and a leader's clean handover."""
+    starts, gone = scene.of(Kind.MEMBER_ID), scene.of(Kind.LEADER_GONE)
+    for each in scene.of(Kind.LEADER_GONE, Kind.NEW_LEADER).items:
+        since = each.start - _FIRST_ELECTION
+        is_first = starts.overlapping(since, each.end) and not gone.overlapping(since, each.end)
+        if not is_first and not scene.of(Kind.HANDOVER).overlapping(each.start - TRAIL, each.end):
+            yield each
+
+
+def _defragmentations(scene: Scene) -> list[Evidence]:
+    """Return each as one piece of evidence, from its first line to its last."""
+    found: list[Evidence] = []
+    for of_one in scene.of(Kind.DEFRAGMENTING, Kind.DEFRAGMENTED).grouped_by("instance"):
         is_open = False
-        for spell in run.spells:
-            if spell.symptom.sign is Sign.DEFRAGMENTING:
-                spells.append(replace(spell))
+        for each in of_one.items:
+            if each.kind is Kind.DEFRAGMENTING:
+                found.append(copy(each))
                 is_open = True
             elif is_open:
-                spells[-1].end, is_open = spell.end, False
-    return spells
+                found[-1].end, is_open = each.end, False
+    return found
 
 
-def from_servers(run: Spells, hit: list[str], scene: Scene, members: Members) -> Finding:
+def _deadlocks(scene: Scene) -> Iterator[Evidence]:
+    """Yield each stretch in which a member stood for election again and again, and no one won."""
+    won = scene.of(Kind.NEW_LEADER, Kind.LEADER_KNOWN)
+    for burst in scene.of(Kind.CAMPAIGN).bursts_of_each("instance", _FIRST_ELECTION):
+        is_long = burst.count >= 3 and burst.length >= _FIRST_ELECTION
+        if is_long and not won.overlapping(burst.start + TRAIL, burst.end - TRAIL):
+            yield replace(burst.items[0], end=burst.end, count=burst.count)
+
+
+def _member_count(scene: Scene) -> int:
+    return sum(each.service == ETCD for each in scene.coverage.instances)
+
+
+def stated(evidence: EvidenceSet, scene: Scene) -> Finding | None:
+    """Return the first reason that the members' lines give. Each explains away those after it."""
+    syncs, large = evidence.of(Kind.SLOW_SYNC), evidence.of(Kind.LARGE_READ)
+    if evidence.of(Kind.ETCD_ERROR, reason="full"):
+        return Finding("full", "etcd's database was full", is_stated=True)
+    if campaigns := evidence.of(Kind.CAMPAIGN):
+        text = f"etcd had no quorum: {words.some(campaigns.instances)} stood for election in vain"
+        return Finding("quorum", text, campaigns.only("instance"), is_stated=True)
+    if busy := evidence.of(Kind.DEFRAGMENTING):
+        return _of("defragmentation", busy, "served nothing while it was defragmented")
+    election = evidence.of(Kind.LEADER_GONE, Kind.NEW_LEADER)
+    # One slow sync beside an election may be the pause that caused both.
+    if syncs.count > bool(election):
+        return _of(
+            "disk", syncs, f"took up to {words.format_duration(syncs.longest)} to sync its disk"
+        )
+    if election:
+        old = election.of(Kind.LEADER_GONE).commonest("subject")
+        old = scene.of(Kind.MEMBER_ID).of(subject=old).commonest("instance") or old
+        text = f"etcd lost its leader, {old}" if old else "etcd elected a new leader"
+        return Finding("election", text, old, is_stated=True)
+    if large.count >= 2:
+        return _of("expensive_read", large, f"served {counted(large.count, 'very large read')}")
+    late, applies = evidence.of(Kind.LATE_HEARTBEAT), evidence.of(Kind.SLOW_APPLY)
+    blocked = applies.where(lambda each: each.longest >= _BLOCKED_APPLY)
+    if late.count >= 4 or blocked.count >= 2:
+        what = "was late with heartbeats or writes, as with a slow disk or too little CPU"
+        return _of("disk", late + blocked, what)._replace(is_presumed=True)
+    # Without every member's log, the slow one may be the one that is missing.
+    if evidence.of(Kind.SLOW_RAFT).count >= 2 and _member_count(scene) >= 3 and applies.count < 2:
+        text = "etcd's members waited for each other, though none logged a slow disk"
+        return Finding("peer", text, is_presumed=True, is_stated=True)
+    return None
+
+
+def _of(reason: str, evidence: EvidenceSet, what: str) -> Finding:
+    members = evidence.instances
+    who = f"etcd on {'each of ' * (len(members) > 1)}{words.some(members)}"
+    return Finding(reason, f"{who} {what}", evidence.only("instance"), is_stated=True)
+
+
+def presumed(evidence: EvidenceSet, hit: list[str], scene: Scene) -> Finding:
     """Return what the apiservers' side shows, where no member gives a reason."""
     if not hit:
         return Finding(None, "")
-    if run.of(Sign.ETCD_ERROR, detail="election"):
-        return Finding("election", "etcd said that it had no leader, or had changed it.")
-    others = [name for name in scene.replicas(run.start, run.end) if name not in hit]
-    worst = max(run.spells, key=lambda spell: spell.longest)
+    if evidence.of(Kind.ETCD_ERROR, reason="election"):
+        return Finding("election", "it answered that it had no leader, or had changed it")
+    others = [name for name in scene.replicas(evidence.start, evidence.end) if name not in hit]
+    worst = max(evidence.items, key=lambda each: each.longest)
     # A call that ran out of time has no logged start, but had been waiting.
     start, end = min(worst.start, worst.end - LONG), worst.end
-    serving = [name for name in others if scene.load.fast_writes.within(name, start, end) >= 2]
+    serving = [name for name in others if scene.coverage.fast_writes(name, start, end) >= 2]
     if serving and worst.longest >= SECOND:
-        text = (
-            f"Meanwhile {scene.named(serving)} wrote to etcd as usual, so etcd itself was serving."
-        )
+        text = f"meanwhile {words.some(serving)} wrote to etcd as usual, so etcd itself was serving"
         return Finding("link", text, is_presumed=True)
     if others:
-        return Finding(None, f"The input shows no such trouble on {scene.named(others)}.")
-    if members.count:
-        return Finding(None, "The members' logs give no reason.")
-    if run.of(Sign.ETCD_ERROR, Sign.ETCD_UNREACHABLE):
+        return Finding(None, f"the input shows no such trouble on {words.some(others)}")
+    if _member_count(scene):
+        return Finding(None, "the members' logs give no reason")
+    if evidence.of(Kind.ETCD_ERROR, Kind.ETCD_UNREACHABLE):
         return Finding("unavailable", "")
-    if len(hit) > 1 and (run.longest >= LONG or run.of(Sign.ETCD_DEADLINE)):
-        return Finding("unavailable", "Every replica was hit at once.", is_presumed=True)
+    if len(hit) > 1 and (evidence.longest >= LONG or evidence.of(Kind.ETCD_DEADLINE)):
+        return Finding("unavailable", "every replica was hit at once", is_presumed=True)
     return Finding(None, "")
+
+
+def next_step(reason: str | None, scene: Scene) -> str:
+    if reason is None and _member_count(scene):
+        return _NEXT_IF_MEMBERS_ARE_SILENT
+    is_unexplained = reason == "unavailable" and not _member_count(scene)
+    return _NEXT[reason] + " Its members' logs may say why it was not." * is_unexplained

@@ -3,15 +3,25 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kapi2otel.diagnose.episode import Episode, Scene
-from kapi2otel.diagnose.spells import Spells
+from kapi2otel.diagnose.chronic import separate
+from kapi2otel.diagnose.detectors.node_connection import through_the_tunnel
+from kapi2otel.diagnose.episode import (
+    TRAIL,
+    Detector,
+    Episode,
+    began_during,
+)
+from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
+from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
-from kapi2otel.model.signs import Sign
-from kapi2otel.model.units import SECOND
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.model.words import counted
 
 _GAP = 30 * SECOND  # its longest timeout
-SIGNS = (Sign.WEBHOOK_LINE, Sign.WEBHOOK_FAILED, Sign.WEBHOOK_SLOW)
+_ROLLING_OUT = 8 * SECOND  # for which its calls are refused when its pod is replaced
+_FLAP = 10 * MINUTE
+KINDS = (Kind.WEBHOOK_FAILED, Kind.WEBHOOK_ECHO, Kind.WEBHOOK_SLOW)
 _HOW = {"timeout": "timed out", "unreachable": "could not be reached"}
 
 
@@ -20,66 +30,101 @@ class Failures(NamedTuple):
     open: int
     closed: int
 
-    def outcome(self) -> str:
-        ways = [
-            f"{number:,} failed {policy} ({effect})"
-            for policy, number, effect in (
-                ("open", self.open, "it was skipped"),
-                ("closed", self.closed, "the request was refused"),
-            )
-            if number
-        ]
-        return " and ".join(ways)
 
-
-def failures_in(run: Spells) -> Failures:
-    """A line and a request may each tell of one failure, so the larger count holds."""
-    by_policy = {
-        policy: sum(
-            max(each.of(sign, outcome=policy).count for sign in SIGNS[:2])
-            for each in run.grouped_by("instance")
-        )
-        for policy in ("open", "closed", "")
-    }
+def failures_in(evidence: EvidenceSet) -> Failures:
+    failed = evidence.of(Kind.WEBHOOK_FAILED)
+    skipped, refused, others = (failed.of(policy=each).failures for each in ("open", "closed", ""))
     # An error is repeated by whoever gets it, so it counts only where nothing states the policy.
-    stated = by_policy["open"] + by_policy["closed"]
-    return Failures(stated or by_policy[""], by_policy["open"], by_policy["closed"])
+    total = skipped + refused or others or evidence.of(Kind.WEBHOOK_ECHO).count
+    return Failures(total, skipped, refused)
 
 
-def detect(scene: Scene) -> Iterator[Episode]:
-    for of_one in scene.of(*SIGNS).grouped_by("subject"):
-        for run in of_one.split(_GAP):
-            failures, slow = failures_in(run), run.of(Sign.WEBHOOK_SLOW)
-            if failures.total or slow.count >= 2:
-                yield _episode(run, failures, slow, scene)
+def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
+    streams = scene.of(*KINDS).grouped_by("subject", "kind", "policy", "is_request")
+    chronic, new = separate(streams, scene)
+    for stream in chronic.grouped_by("subject"):
+        yield describe(stream, scene).as_chronic()
+    servers: dict[str, list[Evidence]] = {}
+    for of_one in new.grouped_by("subject"):
+        # Several webhooks, or kinds to convert, may be behind one Service.
+        key = of_one.commonest("address") or of_one.items[0].subject
+        servers.setdefault(key, []).extend(of_one.items)
+    for items in servers.values():
+        for flap in EvidenceSet(items).bursts(_FLAP):
+            episodes = [describe(burst, scene) for burst in flap.bursts(_GAP) if _is_trouble(burst)]
+            refusing = [each for each in episodes if failures_in(each.evidence).closed]
+            for episode in refusing if len(refusing) >= 3 else ():
+                episode.is_major = True
+            yield from episodes
 
 
-def _episode(run: Spells, failures: Failures, slow: Spells, scene: Scene) -> Episode:
-    name = run.commonest("subject")
-    whose = f"The webhook {name}" if name else "A webhook"
-    reason: str | None = "slow"
+def _is_trouble(burst: EvidenceSet) -> bool:
+    return bool(failures_in(burst).total) or burst.of(Kind.WEBHOOK_SLOW).count >= 2
+
+
+def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
+    failures, slow = failures_in(evidence), evidence.of(Kind.WEBHOOK_SLOW)
+    failed = evidence.of(Kind.WEBHOOK_FAILED, Kind.WEBHOOK_ECHO)
+    reason = failed.commonest("reason") if failures.total else "slow"
+    names = evidence.names("subject")
+    what = f"the webhook {words.some(names)}" if names else "a webhook"
+    if names and "Kind=" in names[0]:
+        what = f"the conversion webhook for {words.some([n.partition('Kind=')[2] for n in names])}"
     if failures.total:
-        reason = run.of(*SIGNS[:2]).commonest("detail")
-        text = f"{whose} {_HOW.get(reason or '', 'failed')} in {counted(failures.total, 'call')}"
-        text += f" from {scene.named(run.instances)}" + (
-            f": {failures.outcome()}." if failures.outcome() else "."
-        )
+        what += f" {_HOW.get(reason or '', 'failed')}{_outcome(failures, failed)}"
     else:
-        text = f"{whose} held up {counted(slow.count, 'request')} on {scene.named(run.instances)}"
-        text += f". The slowest of them took {words.nanoseconds(slow.longest)} in all."
-    was_waited_for = run.of(Sign.WEBHOOK_LINE, detail="timeout").count >= 3
+        what += f" held up {counted(slow.count, 'request')}, "
+        what += f"of which the slowest took {words.format_duration(slow.longest)}"
+    refusals = failed.without(failed.of(policy="open"))
+    is_refusing = failures.total - failures.open >= 3 and (
+        refusals.length > _ROLLING_OUT or scene.is_many(refusals, 3)
+    )
+    timeouts = evidence.of(Kind.WEBHOOK_FAILED, reason="timeout").lines
     return Episode(
         kind="webhook",
-        run=run,
-        instances=run.instances,
-        is_major=failures.total - failures.open >= 3
-        or was_waited_for
-        or scene.is_many(slow.of(detail="long"), 3),
-        subject=name,
+        evidence=evidence,
+        is_major=is_refusing or timeouts.count >= 3 or scene.is_many(slow.of(reason="long"), 3),
+        subject=evidence.only("subject"),
         reason=reason,
-        text=text,
+        what=what,
         next="Check the webhook's pods, their Service and the path to them, and then its "
         "timeoutSeconds and failurePolicy."
-        if name
+        if names
         else "Audit events do not name a slow webhook. The apiserver's log at -v=2 does.",
     )
+
+
+def _outcome(failures: Failures, failed: EvidenceSet) -> str:
+    resource = failed.only("resource")
+    refused = counted(failures.closed, "request") + (f" for {resource}" if resource else "")
+    outcomes = [
+        f"{refused} {'was' if failures.closed == 1 else 'were'} refused" * bool(failures.closed),
+        f"it was skipped {words.times(failures.open)}" * bool(failures.open),
+    ]
+    if not any(outcomes):
+        return f" in {counted(failures.total, 'call')}"
+    return f", so {words.listed([*filter(None, outcomes)])}"
+
+
+def _used_up_its_time(cause: Episode, effect: Episode) -> bool:
+    """Its deadline may have been the request's, and a server that is busy reads replies late."""
+    fits = effect.reason == ("timeout" if cause.kind == "etcd" else "slow")
+    return (
+        fits and cause.is_major and began_during(cause, effect) and effect.end <= cause.end + TRAIL
+    )
+
+
+DETECTOR = Detector(
+    kind="webhook",
+    find=find,
+    describe=describe,
+    caused_by={
+        "node_connection": through_the_tunnel,
+        "etcd": _used_up_its_time,
+        "heavy_client": _used_up_its_time,
+    },
+    changed_by=(
+        *("validatingwebhookconfigurations", "mutatingwebhookconfigurations"),
+        "customresourcedefinitions",
+    ),
+)

@@ -2,81 +2,133 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.episode import Episode, Scene
-from kapi2otel.diagnose.spells import Spells
-from kapi2otel.diagnose.symptoms import LONG
+from kapi2otel.diagnose.chronic import separate
+from kapi2otel.diagnose.detectors.etcd_stalls import came_first
+from kapi2otel.diagnose.episode import (
+    Detector,
+    Episode,
+    after_a_restart,
+    began_during,
+)
+from kapi2otel.diagnose.evidence_sets import EvidenceSet
+from kapi2otel.diagnose.rules.queries import LONG
+from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
-from kapi2otel.model.signs import Sign
-from kapi2otel.model.units import SECOND, SLOW
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.units import HOUR, MINUTE, SECOND, SLOW
 from kapi2otel.model.words import counted
+from kapi2otel.store.schema import literal
 
 _GAP = 5 * SECOND
 _LEAST = 5
 _SURGE = 3  # times its usual rate
+_COMPARED_WITH = HOUR  # on either side
+_LISTS = """
+SELECT count_if(start BETWEEN {start} AND {end}), count(*) FROM ended
+WHERE is_unbounded AND {who} IN (user, client) AND start BETWEEN {first} AND {last}
+"""
 
 
-def detect(scene: Scene) -> Iterator[Episode]:
-    lists = scene.of(Sign.COSTLY_LIST).where(lambda spell: spell.time >= SLOW)
-    slow = scene.of(Sign.SLOW)
-    for of_one_resource in lists.grouped_by("detail"):
-        for run in of_one_resource.split(_GAP):
-            meanwhile = slow.during(run.start, run.end) if run.count >= _LEAST else None
-            if meanwhile is not None and _is_the_cause(run, meanwhile, scene):
-                yield _episode(run, meanwhile, scene)
+def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
+    lists = scene.of(Kind.COSTLY_LIST).where(lambda each: each.time >= SLOW)
+    chronic, new = separate(lists.grouped_by("subject", "resource"), scene)
+    for stream in chronic.grouped_by("subject"):
+        if any(burst.count >= _LEAST for burst in stream.bursts(_GAP)) or stream.longest >= LONG:
+            yield _usual(stream, scene)
+    for burst in new.bursts_of_each("resource", _GAP):
+        if burst.count >= _LEAST and _is_the_cause(burst, scene):
+            yield describe(burst, scene)
 
 
-def _culprit(run: Spells) -> str | None:
+def _culprit(lists: EvidenceSet) -> str | None:
     """Return the user who made most of the lists, or else the client, as of a herd of kubelets."""
     for name in ("subject", "client"):
-        for who, number in run.counted_by(name).most_common(1):
-            if 2 * number >= run.count:
+        for who, number in lists.counted_by(name).most_common(1):
+            if 2 * number >= lists.count:
                 return who
     return None
 
 
-def _is_the_cause(run: Spells, slow: Spells, scene: Scene) -> bool:
+def _is_the_cause(lists: EvidenceSet, scene: Scene) -> bool:
     """In a stall lists are slow too, but there are no more of them than usual."""
-    at_once = run.time / max(run.end - run.start, 1)
-    surge = _surge(run, scene)
+    at_once = lists.time / max(lists.length, 1)
+    slow = scene.of(Kind.SLOW).during(lists.start, lists.end)
+    takes_most_time = 2 * lists.time >= slow.time
+    if at_once < 2 and not takes_most_time:
+        return False
+    surge = _surge(lists, scene)
     if surge is not None and surge >= _SURGE and at_once >= 2:
         return True
-    waited_for_etcd = 2 * run.of(outcome="etcd").count > run.count
+    waited_for_etcd = 2 * lists.of(reason="etcd").count > lists.count
     is_steady = surge is not None and surge < 1.5
-    return 2 * run.time >= slow.time and not (is_steady and (waited_for_etcd or at_once < 1))
+    return takes_most_time and not (is_steady and (waited_for_etcd or at_once < 1))
 
 
-def _surge(run: Spells, scene: Scene) -> float | None:
+def _surge(lists: EvidenceSet, scene: Scene) -> float | None:
     """Return how many times more often than otherwise the culprit listed, if that is known."""
-    who, series, every = _culprit(run), scene.load.unbounded_lists, scene.load.requests
-    if who is None or not series.cells:
+    who, period = _culprit(lists), scene.period_of(lists)
+    first = max(period.start, lists.start - _COMPARED_WITH)
+    last = min(period.end, lists.end + _COMPARED_WITH)
+    inside = lists.length + SECOND
+    outside = last - first - inside
+    if who is None or not scene.coverage.requests(first, last) or outside < min(inside, MINUTE):
         return None
-    inside, seconds = series.around(who, run.start, run.end)
-    other_seconds = (every.last - every.first + 1) * every.width - seconds
-    if not seconds or other_seconds < seconds:
-        return None
-    return (inside / seconds) / ((sum(series.row(who)) - inside + 1) / other_seconds)
+    times = {"start": lists.start, "end": lists.end, "first": first, "last": last}
+    ((during, in_all),) = scene.store.all(_LISTS.format(who=literal(who), **times))
+    return float((during or 0) / inside / ((in_all - (during or 0) + 1) / outside))
 
 
-def _episode(run: Spells, slow: Spells, scene: Scene) -> Episode:
-    who, client = _culprit(run), run.commonest("client")
-    by = f"{who} ({client})" if who and client != who else who or "Several clients"
-    victims = max(0, slow.count - run.where(lambda spell: spell.longest >= SLOW).count)
-    text = (
-        f"{by} listed {run.commonest('detail')} {counted(run.count, 'time')} on "
-        f"{scene.named(run.instances)}, for {words.nanoseconds(run.time)} in all and up to "
-        f"{words.nanoseconds(run.longest)} each."
+def _name(lists: EvidenceSet) -> str:
+    return _culprit(lists) or "several clients"
+
+
+def _usual(lists: EvidenceSet, scene: Scene) -> Episode:
+    episode, bursts = describe(lists, scene).as_chronic(), lists.bursts(_GAP)
+    episode.evidence, episode.more = lists, ""
+    pace = "all the time"
+    if len(bursts) > 2:
+        interval = (bursts[-1].start - lists.start) // (len(bursts) - 1)
+        pace = f"about every {words.format_length(interval)}"
+    episode.what = (
+        f"{_name(lists)} listed all {words.some(lists.names('resource'))} {pace}: "
+        f"{counted(lists.count, 'list')} of up to {words.format_duration(lists.longest)}"
     )
-    if victims:
-        text += f" Meanwhile {counted(victims, 'other request')} took 500 ms or more."
-    long_lists = run.where(lambda spell: spell.longest >= LONG)
+    return episode
+
+
+def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
+    lists = evidence.of(Kind.COSTLY_LIST)
+    slow = EvidenceSet.union(
+        scene.of(Kind.SLOW).during(burst.start, burst.end) for burst in lists.bursts(_GAP)
+    ).where(lambda each: each.start >= lists.start)
+    victims = max(0, slow.count - lists.where(lambda each: each.longest >= SLOW).count)
+    long_lists = lists.where(lambda each: each.longest >= LONG)
     return Episode(
         kind="heavy_client",
-        run=run,
-        instances=run.instances,
-        is_major=not scene.is_start_up(run) and (victims >= _LEAST or long_lists.count >= _LEAST),
+        evidence=lists + slow,
+        instances=lists.instances,
+        start=lists.start,
+        end=lists.end,
+        is_major=not scene.is_start_up(lists) and max(victims, long_lists.count) >= _LEAST,
         is_presumed=True,
-        subject=who,
-        text=text,
+        subject=_culprit(lists),
+        what=f"{_name(lists)} listed all {lists.commonest('resource')} {words.times(lists.count)}"
+        f"{scene.on(lists.instances)}, for up to {words.format_duration(lists.longest)} each",
+        more=f"Meanwhile {counted(victims, 'other request')} took 500 ms or more." * bool(victims),
         next="Make it use an informer, or a limit and a selector. A FlowSchema of its own "
         "contains it meanwhile.",
     )
+
+
+DETECTOR = Detector(
+    kind="heavy_client",
+    find=find,
+    describe=describe,
+    caused_by={
+        "etcd": lambda cause, effect: began_during(cause, effect) and came_first(cause, effect),
+        "watch_storm": lambda cause, effect: (
+            cause.start < effect.start and began_during(cause, effect)
+        ),
+        "restart": after_a_restart,
+    },
+)

@@ -1,59 +1,123 @@
-"""A leader could not renew its lease in time, and stepped down."""
+"""Leaders could not renew their leases in time, and stepped down."""
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.elections import USUAL_DEADLINE
-from kapi2otel.diagnose.episode import Episode, Scene
+from kapi2otel.diagnose.detectors.lives import named
+from kapi2otel.diagnose.episode import (
+    TRAIL,
+    Detector,
+    Episode,
+)
+from kapi2otel.diagnose.evidence_sets import EvidenceSet
+from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
-from kapi2otel.model.signs import Sign
+from kapi2otel.model.evidence import EpisodeKind
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import CONTROL_PLANE, CONTROLLERS, SERVES_THE_API
 from kapi2otel.model.units import SECOND
+from kapi2otel.rebuild.elections import USUAL_DEADLINE
 
 _RETRY = 3 * SECOND  # client-go tries every 2 s, with jitter
-_OWN_LOCKS = ("kube-controller-manager", "kube-scheduler")
+_TOGETHER = 15 * SECOND  # leaders that one outage cuts off give up within a lease's duration
+_SEVERAL = 3
 _NEXT = "Check what kept its requests from being answered, and that a new leader took over."
+_DEADLINES = """
+SELECT lease, client, max(lease_deadline) FROM all_requests WHERE lease <> '' GROUP BY ALL
+"""
 
 
-def detect(scene: Scene) -> Iterator[Episode]:
-    logged = list(_logged(scene))
-    yield from logged
-    for calls in scene.of(Sign.LEASE_CALL).grouped_by("subject", "client", "detail"):
-        symptom = calls.spells[0].symptom
-        lease, deadline, client = symptom.subject, symptom.detail, symptom.client
-        for run in calls.split(_RETRY):
-            is_known = any(
-                each.subject in (lease, None) and each.run.during(run.start, run.end + _RETRY)
-                for each in logged
-            )
-            if run.end - run.start >= 0.99 * int(deadline) and not is_known:
-                yield Episode(
-                    kind="leader_lost",
-                    run=run,
-                    instances=[client.partition("/")[0]],
-                    is_major=True,
-                    is_presumed=True,
-                    subject=lease,
-                    text=f"Calls by {client} for the lease {lease} hung or failed for "
-                    f"{words.nanoseconds(run.end - run.start)}. A leader steps down after "
-                    f"{words.nanoseconds(int(deadline))}.",
-                    next="That component's own log says whether it did. " + _NEXT,
-                )
+def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
+    given_up = scene.of(Kind.LEASE_GIVEN_UP)
+    lost = scene.of(Kind.LEASE_LOST).where(
+        lambda each: not given_up.during(each.start - _RETRY, each.end).of(instance=each.instance)
+    )
+    for burst in lost.bursts(_TOGETHER):
+        warnings = scene.of(Kind.LEASE_TROUBLE).during(burst.start - USUAL_DEADLINE, burst.end)
+        own = (warnings.of(instance=instance) for instance in burst.instances)
+        yield describe(EvidenceSet.union([burst, *own]), scene)
+    yield from _presumed(scene, lost)
 
 
-def _logged(scene: Scene) -> Iterator[Episode]:
-    warnings = scene.of(Sign.LEASE_TROUBLE)
-    for of_one in scene.of(Sign.LEASE_LOST).grouped_by("service", "instance"):
-        service, name = of_one.commonest("service"), of_one.instances[0]
-        for run in of_one.split(_RETRY):
-            lease = run.commonest("subject")
-            lease = lease or (f"kube-system/{service}" if service in _OWN_LOCKS else None)
-            before = warnings.of(instance=name).during(run.start - USUAL_DEADLINE, run.end)
-            yield Episode(
-                kind="leader_lost",
-                run=run + before,
-                instances=[name],
-                is_major=True,
-                subject=lease,
-                text=f"{service} on {scene.named([name])} lost its election: it could not renew "
-                f"{lease or 'its lease'} in time.",
-                next=_NEXT,
-            )
+def _lease_of(evidence: EvidenceSet) -> str:
+    service = evidence.items[0].service
+    return evidence.commonest("subject") or (f"kube-system/{service}" * (service in CONTROLLERS))
+
+
+def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
+    leaders = evidence.of(Kind.LEASE_LOST).grouped_by("service", "instance")
+    leases = list(dict.fromkeys(filter(None, map(_lease_of, leaders))))
+    first = leaders[0].items[0]
+    what = (
+        f"{named(first.service, first.instance)} could not renew "
+        f"{words.some(leases) or 'its lease'} in time, and stepped down"
+    )
+    if len(leaders) > 1:
+        what = (
+            f"{len(leaders):,} leaders could not renew their leases in time: {words.some(leases)}"
+        )
+    is_of_kubernetes = any(each.items[0].service in CONTROL_PLANE for each in leaders)
+    return Episode(
+        kind="leader_lost",
+        evidence=evidence,
+        # An add-on may lose its lease for reasons of its own.
+        is_major=is_of_kubernetes or len(leaders) >= _SEVERAL,
+        subject=leases[0] if len(leases) == 1 else None,
+        what=what.removesuffix(": "),
+        next=_NEXT,
+    )
+
+
+def _presumed(scene: Scene, lost: EvidenceSet) -> Iterator[Episode]:
+    """Find the leaders whose calls hung or failed for a whole deadline, as the apiserver saw it."""
+    calls = scene.of(Kind.LEASE_CALL)
+    deadlines = (
+        {(lease, client): n for lease, client, n in scene.store.all(_DEADLINES)} if calls else {}
+    )
+    overdue = []
+    for of_one in calls.grouped_by("subject", "client"):
+        lease, client = of_one.items[0].subject, of_one.items[0].client
+        for burst in of_one.bursts(_RETRY):
+            logged = lost.during(burst.start, burst.end + _RETRY)
+            is_known = logged and (logged.of(subject=lease) or _lease_of(logged) in (lease, ""))
+            if burst.length >= 0.99 * deadlines[lease, client] and not is_known:
+                overdue.append(burst)
+    for chain in Intervals(overdue).chains(0):
+        evidence = EvidenceSet.union(chain)
+        leases, clients = evidence.names("subject"), evidence.names("client")
+        programs = sorted({client.partition("/")[0] for client in clients})
+        yield Episode(
+            kind="leader_lost",
+            evidence=evidence,
+            instances=programs,
+            is_major=not set(programs).isdisjoint(CONTROL_PLANE) or len(leases) >= _SEVERAL,
+            is_presumed=True,
+            subject=evidence.only("subject"),
+            what=f"calls by {words.some(programs)} for the lease {words.some(leases)} hung or "
+            f"failed for {words.format_duration(evidence.length)}, "
+            "so a leader probably stepped down",
+            next=f"That component's own log says whether it did. {_NEXT}",
+        )
+
+
+def _cut_it_off(cause: Episode, effect: Episode) -> bool:
+    """A lease is lost at the end of its deadline, so its cause may be over by then."""
+    since = effect.start - USUAL_DEADLINE
+    if effect.end < cause.start - SECOND or since > cause.end + TRAIL:
+        return False
+    if cause.kind == "timeouts":  # they come in bursts, and it may fall between them
+        return bool(cause.evidence.during(since, effect.end + TRAIL))
+    if cause.kind == "restart":
+        return cause.subject in SERVES_THE_API
+    if cause.kind == "webhook":
+        resources = cause.evidence.names("resource")
+        if resources and "leases" not in resources:
+            return False
+    return cause.is_major or cause.kind in ("etcd", "apiserver_unreachable")
+
+
+_CAUSES: tuple[EpisodeKind, ...] = (
+    *("etcd", "storage", "heavy_client", "webhook", "throttled", "authentication", "exhausted"),
+    *("restart", "apiserver_unreachable", "timeouts"),
+)
+DETECTOR = Detector(kind="leader_lost", find=find, caused_by=dict.fromkeys(_CAUSES, _cut_it_off))

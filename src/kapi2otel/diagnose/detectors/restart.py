@@ -1,81 +1,178 @@
-"""A component stopped, or started again."""
+"""A component stopped, crashed or could not start."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
-from kapi2otel.diagnose.episode import Episode, Scene
-from kapi2otel.diagnose.observations import Instance
-from kapi2otel.diagnose.spells import Spell, Spells
+from kapi2otel.diagnose.citations import cite
+from kapi2otel.diagnose.coverage import ENTRIES
+from kapi2otel.diagnose.detectors.lives import LONGEST_BACK_OFF, interruptions, named
+from kapi2otel.diagnose.episode import (
+    TRAIL,
+    Citation,
+    Detector,
+    Episode,
+)
+from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
+from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
-from kapi2otel.model.signs import Sign
-from kapi2otel.model.units import SECOND
+from kapi2otel.model.evidence import EpisodeKind
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import CONTROL_PLANE, ETCD, SERVES_THE_API
+from kapi2otel.model.units import MINUTE, SECOND
+from kapi2otel.store.schema import literal
 
-# The kubelet waits up to five minutes before it starts a crashing container again.
-_LONGEST_BACK_OFF = 330 * SECOND
-_ONE_START = 10 * SECOND
-_SIGNS = (Sign.STARTED, Sign.STARTING_UP, Sign.STOPPING, Sign.CRASHED)
-_ALL_IN_ONE = ("k3s", "rke2")
-
-
-def detect(scene: Scene) -> Iterator[Episode]:
-    for run in scene.of(*_SIGNS).grouped_by("service", "instance"):
-        service, name = run.commonest("service") or "", run.instances[0]
-        if service in _ALL_IN_ONE:  # each component inside it announces itself too
-            run = run.where(lambda s: s.symptom.sign is not Sign.STARTED or s.symptom.detail)
-        first_line = scene.instances.get((service, name), Instance(service, name)).first
-        for life in _interruptions(run):
-            is_first_start = life.start - first_line <= _ONE_START
-            if life.of(Sign.STOPPING, Sign.CRASHED) or not is_first_start:
-                yield _episode(life, service, name, scene)
+_STARTS = (Kind.STARTED, Kind.STARTING_UP)
+# A start that fails does so within this time: the apiserver waits 20 s for etcd.
+_STARTING = MINUTE
+_LAST_ENTRY = f"""
+SELECT max(last) FROM {ENTRIES} WHERE service = {{service}} AND instance = {{instance}}
+    AND last BETWEEN {{before}} - {LONGEST_BACK_OFF} AND {{before}}
+"""
+_MOST_DATED = 100  # kills, since each takes a query
 
 
-def _interruptions(run: Spells) -> Iterator[Spells]:
-    """Yield each end of the process, with the start that followed it."""
-    spells: list[Spell] = []
-    for spell in run.spells:
-        if spells:
-            has_started = spells[-1].symptom.sign in (Sign.STARTED, Sign.STARTING_UP)
-            is_an_end = spell.symptom.sign in (Sign.STOPPING, Sign.CRASHED)
-            wait = _ONE_START if has_started else _LONGEST_BACK_OFF
-            if spell.symptom.sign is Sign.STARTING_UP and spells[-1].symptom.sign is Sign.STARTED:
-                wait = _LONGEST_BACK_OFF
-            if (has_started and is_an_end) or spell.start - spells[-1].end > wait:
-                yield Spells(spells)
-                spells = []
-        spells.append(spell)
-    if spells:
-        yield Spells(spells)
+def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
+    lost = scene.of(Kind.LEASE_LOST).without(_given_up(scene))
+    by_process: dict[tuple[str, str], list[EvidenceSet]] = {}
+    for each in interruptions(scene):
+        first = each.items[0]
+        # To exit is how a controller steps down. Only an apiserver that goes with it is news.
+        stepped_down = lost.during(each.start - LONGEST_BACK_OFF, each.start + TRAIL)
+        if first.service in SERVES_THE_API or not stepped_down.of(instance=first.instance):
+            by_process.setdefault((first.service, first.instance), []).append(each)
+    loops = [loop for some in by_process.values() for loop in _loops(some)]
+    deaths = [
+        each.of(Kind.CRASHED).items[0] for loop in loops for each in loop if each.of(Kind.CRASHED)
+    ]
+    quotes = cite(deaths, scene.store) if deaths else {}
+    for number, loop in enumerate(loops):
+        episode = _describe(loop, quotes, scene)
+        if episode.is_presumed and episode.is_major and number < _MOST_DATED:
+            episode.start = _last_entry(loop[0].items[0], scene) or episode.start
+        yield episode
 
 
-def _episode(run: Spells, service: str, name: str, scene: Scene) -> Episode:
-    crash, stop = run.of(Sign.CRASHED), run.of(Sign.STOPPING)
-    start = run.of(Sign.STARTED, Sign.STARTING_UP)
-    who = f"{service} on {scene.named([name])}"
-    reason: str | None
-    if crash:
-        reason = "crash"
-        text = f"{who} died: {words.shortened(crash.spells[0].evidence.says, 200).rstrip('.')}."
-        next_step = "Read the lines before that one."
-        if crash.of(detail="etcd"):
+def _given_up(scene: Scene) -> EvidenceSet:
+    return EvidenceSet.union(
+        scene.of(Kind.LEASE_LOST).during(each.start, each.end + TRAIL).of(instance=each.instance)
+        for each in scene.of(Kind.LEASE_GIVEN_UP).items
+    )
+
+
+def _loops(interruptions: list[EvidenceSet]) -> Iterator[list[EvidenceSet]]:
+    """Join the crashes of a crash loop. A clean stop stands alone."""
+    loop: list[EvidenceSet] = []
+    for each in interruptions:
+        is_again = loop and each.start - loop[-1].end <= LONGEST_BACK_OFF + _STARTING
+        if loop and not (is_again and _is_a_crash(each) and _is_a_crash(loop[-1])):
+            yield loop
+            loop = []
+        loop.append(each)
+    yield loop
+
+
+def _is_a_crash(interruption: EvidenceSet) -> bool:
+    """One that was asked to stop may still die on the way out."""
+    first = interruption.items[0]
+    is_on_the_way_out = first.kind is Kind.STOPPING and not interruption.of(Kind.CRASHED).during(
+        first.start, first.start + TRAIL
+    ).where(lambda each: each.reason)
+    return not is_on_the_way_out and bool(interruption.of(Kind.CRASHED, Kind.STARTED))
+
+
+def _last_entry(start: Evidence, scene: Scene) -> int | None:
+    """Return when a process that was killed was last heard of."""
+    names = {"service": literal(start.service), "instance": literal(start.instance)}
+    last: int | None = scene.store.value(_LAST_ENTRY.format(before=start.start - SECOND, **names))
+    return last
+
+
+def _describe(loop: list[EvidenceSet], quotes: dict[Evidence, Citation], scene: Scene) -> Episode:
+    evidence, first = EvidenceSet.union(loop), loop[0].items[0]
+    crashes, who = evidence.of(Kind.CRASHED), named(first.service, first.instance)
+    is_a_crash, reason = _is_a_crash(loop[0]), None
+    if is_a_crash and crashes:
+        death = next(each for each in crashes.items if each in quotes)
+        is_at_the_start = _is_at_the_start(death, scene)
+        reason = "cannot_start" if is_at_the_start else "crash"
+        says = words.shortened(quotes[death].says, 200).rstrip(".")
+        what = f"{who} {'could not start' if is_at_the_start else 'died'}: {says}"
+        next_step = (
+            "Mend what that error names." if is_at_the_start else "Read the lines before that one."
+        )
+        if death.reason == "etcd":
             next_step = "It could not reach etcd as it started. Check etcd, and the path to it."
-    elif stop:
-        reason, text = "shutdown", f"{who} shut down in good order."
-        next_step = "If no one meant it to, look for a failed liveness probe in the kubelet's log."
-    elif run.of(Sign.STARTED):
-        reason, text = "crash", f"{who} started again with no shutdown before it, as after a kill."
+    elif is_a_crash:
+        reason, what = "crash", f"{who} started again with no shutdown before it, as after a kill"
         next_step = "Look for an OOM kill in the kernel's log, and in the pod's last state."
+    elif first.kind is Kind.STOPPING:
+        reason, what = "shutdown", f"{who} shut down in good order"
+        next_step = "If no one meant it to, look for a failed liveness probe in the kubelet's log."
     else:
-        reason, text = None, f"{who} made the requests that it makes only as it starts."
+        what = f"{who} made the requests that it makes only as it starts"
         next_step = "Add that replica's own log, which shows how it ended."
-    if (crash or stop) and start:
-        text += f" It started again {words.nanoseconds(start.start - run.start)} later."
+    back, more = loop[-1].of(*_STARTS), []
+    if back and len(loop) == 1 and first.kind not in _STARTS:
+        more.append(f"It started again {words.format_duration(back.start - first.start)} later.")
+    if upgrade := upgrade_in(evidence, scene):
+        more.append(f"It went from {upgrade[0]} to {upgrade[1]}.")
     return Episode(
         kind="restart",
-        run=run,
-        instances=[name],
-        is_major=reason == "crash",
-        is_presumed=not (crash or stop),
-        subject=service,
+        evidence=evidence,
+        is_major=is_a_crash and first.service in CONTROL_PLANE,
+        is_presumed=first.kind in _STARTS and not crashes,
+        is_ongoing=is_a_crash and not back,
+        occurrences=max(len(loop), len(crashes.bursts(TRAIL))),
+        subject=first.service,
         reason=reason,
-        text=text,
+        what=what,
+        more=" ".join(more),
         next=next_step,
     )
+
+
+def _is_at_the_start(death: Evidence, scene: Scene) -> bool:
+    def recent(kind: Kind, since: int) -> EvidenceSet:
+        return scene.of(kind).during(since, death.start).of(instance=death.instance)
+
+    if started := recent(Kind.STARTED, death.start - _STARTING):
+        return bool(death.reason) or not recent(Kind.SERVING, started.end)
+    # An error of the start may also end a process that had been running.
+    return bool(death.reason) and not recent(Kind.SERVING, 0)
+
+
+def upgrade_in(evidence: EvidenceSet, scene: Scene) -> tuple[str, str] | None:
+    """Return the versions before and after a restart, if they differ."""
+    first = evidence.items[0]
+    if first.service in SERVES_THE_API:
+        versions = [each for each in scene.versions if each.instance == first.instance]
+        for old, new in pairwise(versions):
+            if evidence.start - MINUTE <= new.since <= evidence.end + MINUTE:
+                return old.version, new.version
+    starts = scene.of(Kind.STARTED).of(service=first.service, instance=first.instance)
+    before = [each.subject for each in starts.overlapping(0, evidence.start - 1) if each.subject]
+    after = evidence.of(Kind.STARTED).commonest("subject")
+    return (before[-1], after) if before and after and before[-1] != after else None
+
+
+def _ended_it(cause: Episode, effect: Episode) -> bool:
+    # One that was killed may have died at any time before it started again.
+    seen = effect.evidence.start
+    is_meanwhile = cause.start - SECOND <= seen and effect.start <= cause.end + TRAIL
+    if cause.kind == "exhausted":
+        is_its_own = (cause.subject, cause.instances) == (effect.subject, effect.instances)
+        return is_its_own and is_meanwhile and seen <= cause.end + LONGEST_BACK_OFF
+    is_there = not cause.instances or not set(cause.instances).isdisjoint(effect.instances)
+    if cause.kind == "leader_lost":  # an apiserver that shares a process with the leader
+        return is_there and is_meanwhile and effect.reason == "crash"
+    if effect.evidence.of(reason="etcd"):  # it waits 20 s for etcd, and then gives up
+        return is_there and cause.start <= effect.end and effect.start <= cause.end + _STARTING
+    is_soon = seen <= cause.end + (10 * TRAIL if effect.is_presumed else TRAIL)
+    is_the_killer = cause.kind != "authentication" and effect.subject != ETCD
+    return cause.is_major and is_there and is_meanwhile and is_soon and is_the_killer
+
+
+_CAUSES: tuple[EpisodeKind, ...] = (
+    *("exhausted", "leader_lost", "authentication", "etcd", "storage", "heavy_client"),
+)
+DETECTOR = Detector(kind="restart", find=find, caused_by=dict.fromkeys(_CAUSES, _ended_it))

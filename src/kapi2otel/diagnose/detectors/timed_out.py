@@ -2,51 +2,92 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.episode import Episode, Scene
-from kapi2otel.diagnose.follows import EXPLAINED_BY
-from kapi2otel.diagnose.spells import Spells
-from kapi2otel.model.signs import Sign
+from kapi2otel.diagnose.chronic import LONG_ENOUGH, separate
+from kapi2otel.diagnose.episode import (
+    TRAIL,
+    Detector,
+    Episode,
+)
+from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
+from kapi2otel.diagnose.scene import Scene
+from kapi2otel.model import words
+from kapi2otel.model.evidence import EpisodeKind
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import ETCD
 from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
-_GAP = 3 * SECOND
-_BURST_GAP = 15 * SECOND
 _SPARSE_GAP = 60 * SECOND  # the server's own limit for a request
-_LINES = (Sign.POST_TIMEOUT, Sign.ABORTED, Sign.HANDLER_TIMEOUT)
+_KINDS = (Kind.POST_TIMEOUT, Kind.ABORTED, Kind.HANDLER_TIMEOUT, Kind.TIMED_OUT)
+_CAUSES: tuple[EpisodeKind, ...] = (
+    *("etcd", "storage", "heavy_client", "node_connection", "webhook", "throttled"),
+    *("aggregated_api", "restart"),
+)
 
 
-def detect(scene: Scene, causes: list[Episode]) -> Iterator[Episode]:
-    rest = scene.above_noise(scene.of(*_LINES, Sign.TIMED_OUT))
-    runs = []
-    for cause in causes:
-        if cause.kind in EXPLAINED_BY["timeouts"]:
-            during = rest.during(cause.start - SECOND, cause.end + _GAP)
-            if explained := during.on(cause.instances):
-                runs.append(explained)
-                rest = rest.without(explained)
-    for run in runs + rest.split(_SPARSE_GAP):
-        # Each sign is left by some of the same requests, so the commonest counts them.
-        told = max((run.of(sign) for sign in (*_LINES, Sign.TIMED_OUT)), key=lambda r: r.count)
-        at_limit = run.of(Sign.TIMED_OUT, detail="limit").count
-        if told.count >= 2 or at_limit:
-            yield _episode(run, told, at_limit, scene)
+def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
+    streams = scene.of(*_KINDS).grouped_by("kind", "reason")
+    chronic, new = separate(streams, scene, shortest=LONG_ENOUGH)
+    if chronic:
+        yield describe(chronic, scene).as_chronic()
+    new, explained, bursts = scene.above_noise(new), set[Evidence](), []
+    for kind in _CAUSES:
+        for cause in (each for each in found if each.kind == kind and not each.is_chronic):
+            if _can_hold_up_requests(cause):
+                during = new.overlapping(cause.start - SECOND, cause.end + TRAIL)
+                own = [e for e in during if e.instance in cause.instances and e not in explained]
+                bursts.append(EvidenceSet(own))
+                explained.update(own)
+    bursts += new.where(lambda each: each not in explained).bursts(_SPARSE_GAP)
+    for burst in bursts:
+        if _requests_in(burst).count >= 2 or burst.of(reason="limit"):
+            yield describe(burst, scene)
 
 
-def _episode(run: Spells, told: Spells, at_limit: int, scene: Scene) -> Episode:
-    left = scene.of(Sign.CLIENT_LEFT, Sign.ETCD_CANCELLED).during(run.start - SECOND, run.end)
-    clients_left = 2 * left.count > told.count
-    text = f"On {scene.named(run.instances)}, {counted(told.count, 'request')} ran out of time"
-    if 1 < (bursts := len(run.split(_BURST_GAP))) < told.count:
-        text += f" in {bursts:,} bursts"
+def _requests_in(evidence: EvidenceSet) -> EvidenceSet:
+    """Each kind is left by some of the same requests, so the commonest counts them."""
+    return max((evidence.of(kind) for kind in reversed(_KINDS)), key=lambda some: some.count)
+
+
+def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
+    told, at_limit = _requests_in(evidence), evidence.of(reason="limit").count
+    since = evidence.start - SECOND
+    left = sum(
+        scene.of(kind).during(since, evidence.end).count
+        for kind in (Kind.CLIENT_LEFT, Kind.ETCD_CANCELLED)
+    )
+    clients_left = 2 * left > told.count
+    what = f"{counted(told.count, 'request')} ran out of time{scene.on(evidence.instances)}"
     if at_limit:
-        text += f", {at_limit:,} of them at the server's own limit"
+        what += f", {at_limit:,} of them at the server's own limit"
     elif clients_left:
-        text += ", or their clients left"
+        what += ", or their clients left"
+    members = any(each.service == ETCD for each in scene.coverage.instances)
+    missing = ["the audit log"] * (not scene.coverage.shows_requests) + ["etcd's log"] * (
+        not members
+    )
     return Episode(
         kind="timeouts",
-        run=run,
-        instances=run.instances,
+        evidence=evidence,
         is_major=at_limit >= 2 or (scene.is_many(told, 3) and not clients_left),
-        text=f"{text}.",
-        next="Add the audit log and etcd's log, to see what they waited for.",
+        what=what,
+        next=f"Add {words.listed(missing)}, to see what they waited for."
+        if missing
+        else "No log here says what they waited for. Check the apiserver's CPU and memory.",
     )
+
+
+def _can_hold_up_requests(cause: Episode) -> bool:
+    return cause.kind != "webhook" or cause.reason in ("slow", "timeout", None)
+
+
+def _held_them_up(cause: Episode, effect: Episode) -> bool:
+    """A timeout is logged at the end of its wait."""
+    is_meanwhile = effect.end >= cause.start - SECOND and effect.start <= cause.end + TRAIL
+    is_there = not set(cause.instances).isdisjoint(effect.instances)
+    return is_meanwhile and is_there and _can_hold_up_requests(cause)
+
+
+DETECTOR = Detector(
+    kind="timeouts", find=find, describe=describe, caused_by=dict.fromkeys(_CAUSES, _held_them_up)
+)

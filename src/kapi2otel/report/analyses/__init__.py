@@ -1,1 +1,1 @@
-"""The parts of the report. Each takes records and gives a section, and knows no other."""
+"""The parts of the report. Each is a function from the store to a section, and knows no other."""

@@ -1,11 +1,11 @@
 """The slowest requests, one by one."""
 
-import heapq
 from dataclasses import dataclass
 
-from kapi2otel.model.records import Cause, Records, Request
+from kapi2otel.model.records import UNKNOWN, Cause, Request
 from kapi2otel.model.units import in_ms, rfc3339
-from kapi2otel.report.model import Coverage, Section
+from kapi2otel.report.context import Context
+from kapi2otel.report.model import Cell, Column, Fit, Section, Table
 
 
 @dataclass
@@ -26,27 +26,26 @@ class RequestRow:
     column: int | None  # in a line that holds many entries
 
 
-class Slowest:
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._heap: list[tuple[int, int, int, Request]] = []
-        self._seen = 0
-
-    def add(self, records: Records) -> None:
-        for request in records.slow_requests():
-            self.consider(request)
-
-    def consider(self, request: Request) -> None:
-        self._seen += 1
-        keep = heapq.heappush if len(self._heap) < self._size else heapq.heappushpop
-        # Of two that took equally long the earlier wins, in whichever order they were read.
-        keep(self._heap, (request.duration, -request.start, -self._seen, request))
-
-    def requests(self) -> list[Request]:
-        return [request for *_, request in sorted(self._heap, reverse=True)]
-
-    def section(self, coverage: Coverage) -> Section:
-        return Section(data={"slowest": [_row(request) for request in self.requests()]})
+def slowest_section(context: Context) -> Section:
+    # Of two that took equally long the earlier comes first, in whichever order they were read.
+    query = "SELECT id FROM requests WHERE is_slow ORDER BY duration DESC, start, id LIMIT "
+    requests = list(context.store.requests(query + str(context.rows)).values())
+    columns = [
+        Column("Took"),
+        Column("Cause", Fit.TEXT),
+        Column("Request, and where it is logged", Fit.WIDE),
+    ]
+    cells = [
+        [
+            Cell.duration(in_ms(each.duration)),
+            Cell(each.cause + "?" * each.is_presumed, cause=each.cause),
+            Cell(f"{each.operation}, by {each.client} ({each.place})"),
+        ]
+        for each in requests
+    ]
+    table = Table("slowest", "The slowest requests", columns, cells)
+    table.bears_on_the_verdict = context.is_about_slowness
+    return Section(data={"slowest": list(map(_row, requests))}, tables=[table])
 
 
 def _row(request: Request) -> RequestRow:
@@ -59,7 +58,7 @@ def _row(request: Request) -> RequestRow:
         rfc3339(request.start),
         in_ms(request.duration),
         request.cause,
-        request.cause_basis,
+        None if request.cause == UNKNOWN else "presumed" if request.is_presumed else "logged",
         request.status,
         request.error,
         request.file,

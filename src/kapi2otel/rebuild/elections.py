@@ -8,7 +8,7 @@ from kapi2otel.model.units import SECOND
 USUAL_DEADLINE = 10 * SECOND
 
 
-def elected_lease(request: Request) -> str | None:
+def elected_lease(request: Request, agent: str) -> str | None:
     """Return the lock that a request reads or renews, if it is one that elects a leader."""
     namespace, name = request.namespace, request.name
     if not name or request.verb not in ("get", "update", "patch"):
@@ -24,17 +24,17 @@ def elected_lease(request: Request) -> str | None:
         elects = (
             request.resource in ("endpoints", "configmaps")
             and namespace == "kube-system"
-            and request.agent.endswith("/leader-election")
+            and agent.endswith("/leader-election")
         )
     return f"{namespace}/{name}" if elects else None
 
 
-def renew_deadline(request: Request) -> int:
+def renew_deadline(agent: str, timeout: int | None) -> int:
     """client-go gives each call half of the deadline, and says so in `?timeout=`.
 
     Releases before 1.19 give it all of the deadline, which is then the usual one.
     """
-    is_client_gos = request.timeout and request.agent.endswith("/leader-election")
-    if not is_client_gos or 0 < minor_version(request.agent.partition("/")[2]) < 19:
+    is_client_gos = timeout and agent.endswith("/leader-election")
+    if not is_client_gos or 0 < minor_version(agent.partition("/")[2]) < 19:
         return USUAL_DEADLINE
-    return 2 * (request.timeout or 0)
+    return 2 * (timeout or 0)

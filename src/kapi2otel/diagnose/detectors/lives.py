@@ -1,0 +1,91 @@
+"""The lives of each process: how they ended, and when the next began."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
+from kapi2otel.diagnose.scene import Scene
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import ALL_IN_ONE, CONTROL_PLANE, ETCD, SERVES_THE_API
+from kapi2otel.model.units import MINUTE, SECOND
+
+# The kubelet waits up to five minutes before it starts a crashing container again.
+LONGEST_BACK_OFF = 330 * SECOND
+_ONE_START = 10 * SECOND
+_STARTS = (Kind.STARTED, Kind.STARTING_UP)
+_OF_THE_HOST = ("systemd", "kernel")
+# What the kernel and systemd call these. The kernel keeps fifteen characters of a name.
+_PROGRAMS = {
+    "k3s-server": "k3s",
+    "rke2-server": "rke2",
+    "k0scontroller": "k0s",
+    "kube-controller": "kube-controller-manager",
+}
+
+
+def named(service: str, instance: str) -> str:
+    """Name a process, without a file's name that only repeats what it is."""
+    is_a_file = "/" not in instance and instance.endswith((".log", ".txt", "stdin"))
+    return (
+        service
+        if is_a_file and service.removeprefix("kube-") in instance
+        else f"{service} on {instance}"
+    )
+
+
+def as_their_own(evidence: EvidenceSet) -> EvidenceSet:
+    """Give the host's lines about a program to that program, and drop those about others."""
+    own = []
+    for each in evidence.items:
+        if each.service in _OF_THE_HOST:
+            service = _PROGRAMS.get(each.subject, each.subject or each.reason)
+            if service not in (*CONTROL_PLANE, "kubelet"):
+                continue
+            each = replace(each, service=service, subject="")
+        own.append(each)
+    return EvidenceSet(own)
+
+
+def interruptions(scene: Scene) -> Iterator[EvidenceSet]:
+    """Yield each end of a process, with the start that followed it. Either may be missing."""
+    evidence = as_their_own(scene.of(*_STARTS, Kind.STOPPING, Kind.CRASHED))
+    instances = {(each.service, each.name): each for each in scene.coverage.instances}
+    for of_one in evidence.grouped_by("service", "instance"):
+        service, name = of_one.items[0].service, of_one.items[0].instance
+        if service in ALL_IN_ONE:  # each component inside it announces itself too
+            of_one = of_one.where(
+                lambda each: each.kind is not Kind.STARTED or each.reason in ALL_IN_ONE
+            )
+        for number, life in enumerate(_divided(of_one)):
+            instance = instances.get((service, name))
+            # Only the apiserver and etcd announce themselves before they wait for anything.
+            patience = _ONE_START if service in (*SERVES_THE_API, ETCD) else 2 * MINUTE
+            is_first = number == 0 and instance and life.start - instance.first <= patience
+            if life.of(Kind.STOPPING, Kind.CRASHED) or (life.of(*_STARTS) and not is_first):
+                yield life
+
+
+def _divided(evidence: EvidenceSet) -> Iterator[EvidenceSet]:
+    life: list[Evidence] = []
+    for each in evidence.items:
+        if life and _begins_another(life[-1], each):
+            yield EvidenceSet(life)
+            life = []
+        life.append(each)
+    if life:
+        yield EvidenceSet(life)
+
+
+def _begins_another(last: Evidence, following: Evidence) -> bool:
+    pause = following.start - last.end
+    if last.kind not in _STARTS:
+        return pause > LONGEST_BACK_OFF
+    if following.kind not in _STARTS:
+        return True
+    is_a_later_step = following.kind is Kind.STARTING_UP or (
+        last.reason == "early" and following.reason != "early"
+    )
+    return pause > (
+        LONGEST_BACK_OFF if is_a_later_step and last.kind is Kind.STARTED else _ONE_START
+    )

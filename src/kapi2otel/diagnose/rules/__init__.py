@@ -1,0 +1,1 @@
+"""What counts as evidence: tables of messages, and queries of requests."""

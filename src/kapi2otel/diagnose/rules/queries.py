@@ -1,0 +1,232 @@
+"""What requests and stored lines are evidence of, and the table `evidence` that this gives.
+
+Each field of a rule is SQL over the view `selected`: see store/views.py.
+"""
+
+from dataclasses import dataclass
+
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import ETCD, SERVES_THE_API
+from kapi2otel.model.records import ERROR
+from kapi2otel.model.units import MS, SECOND, SLOW
+from kapi2otel.rebuild.deadlines import WRITE_TIMEOUT
+from kapi2otel.store.database import Store
+from kapi2otel.store.schema import literal
+
+# A wait of this length is past the timeout of a health check, and a fifth of a lease's deadline.
+LONG = 2 * SECOND
+FLOOD = 100  # lines of one error
+_COSTLY = 100 * MS  # for a list
+# The check of etcd gives up after 2 s. No other check takes time.
+_ETCD_CHECK = 1_900 * MS
+_ITSELF = "user = 'system:apiserver'"
+_ETCD_WAITS = "list_filter(waits, lambda wait: wait.cause = 'etcd')"
+# Every kubelet has a user of its own, and they are refused together.
+REFUSED_USER = "CASE WHEN user LIKE 'system:node:%' THEN split_part(client, '/', 1) ELSE who END"
+
+
+def _long_if(duration: str) -> str:
+    return f"CASE WHEN {duration} >= {LONG} THEN 'long' ELSE '' END"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestRule:
+    evidence: Kind | None  # None for the kind that its error matched
+    where: str
+    of_health_checks: bool = False
+    each: str = ""  # a list, of which every item is evidence as `item`
+    subject: str = "''"
+    reason: str = "''"
+    policy: str = "''"
+    address: str = "''"
+    resource: str = "''"
+    client: str = "''"
+    is_presumed: str = "false"
+    start: str = 'CASE WHEN is_stream THEN "end" ELSE start END'
+    end: str = '"end"'
+
+
+_AS_MATCHED = (Kind.ETCD_ERROR, Kind.STORAGE_ERROR, Kind.API_UNAVAILABLE, Kind.NODE_UNREACHABLE)
+_WEBHOOK_FAILED = f"match.kind IN {literal((Kind.WEBHOOK_FAILED, Kind.WEBHOOK_ECHO))}"
+REQUEST_RULES = [
+    RequestRule(
+        evidence=Kind.ETCD_UNHEALTHY,
+        where=f"status >= 500 AND duration >= {_ETCD_CHECK}",
+        of_health_checks=True,
+        is_presumed="true",
+    ),
+    RequestRule(
+        evidence=Kind.STARTING_UP,
+        where=f"status >= 500 AND duration < {_ETCD_CHECK} AND {_ITSELF}",
+        of_health_checks=True,
+        reason="'not_ready'",
+    ),
+    # A post-start hook makes sure of the two built-in priority classes.
+    RequestRule(
+        evidence=Kind.STARTING_UP,
+        where=f"resource = 'priorityclasses' AND verb = 'get' AND {_ITSELF} AND name ^@ 'system-'",
+    ),
+    # Any other 429 is from a cache that is filling, or is a refused eviction.
+    RequestRule(
+        evidence=Kind.THROTTLED,
+        where="status = 429 AND error = 'HTTP 429' AND NOT was_admitted "
+        "AND subresource <> 'eviction'",
+        subject="who",
+        client="client",
+    ),
+    RequestRule(evidence=Kind.UNAUTHENTICATED, where="status = 401", client="client"),
+    RequestRule(
+        evidence=Kind.FORBIDDEN,
+        where="status = 403 AND NOT was_admitted AND match IS NULL "
+        "AND (error = 'HTTP 403' OR error LIKE '%cannot %')",
+        subject=REFUSED_USER,
+        is_presumed="NOT is_audited",
+    ),
+    RequestRule(
+        evidence=Kind.DENIED,
+        where=f"match.kind = {literal(Kind.DENIED)} AND NOT is_dry_run",
+        subject="match.subject",
+        resource="resource",
+    ),
+    RequestRule(
+        evidence=None,
+        where=f"match.kind IN {literal(_AS_MATCHED)}",
+        subject="match.subject",
+        reason="match.reason",
+    ),
+    RequestRule(
+        evidence=Kind.WEBHOOK_FAILED,
+        where=_WEBHOOK_FAILED,
+        subject="match.subject",
+        reason="match.reason",
+        policy="'closed'",
+        address="match.address",
+        resource="resource",
+    ),
+    RequestRule(
+        evidence=Kind.WEBHOOK_FAILED,
+        where="failed_open IS NOT NULL",
+        each="failed_open",
+        subject="item",
+        policy="'open'",
+    ),
+    RequestRule(
+        evidence=Kind.WEBHOOK_SLOW,
+        where=f"cause = 'webhook' AND item.duration >= {SLOW} AND match IS NULL "
+        "AND NOT coalesce(list_contains(failed_open, item.name), false)",
+        each="webhook_calls",
+        subject="item.name",
+        reason=_long_if("item.duration"),
+    ),
+    RequestRule(
+        evidence=Kind.WEBHOOK_SLOW,
+        where="is_slow AND cause = 'webhook' AND webhook_calls IS NULL AND failed_open IS NULL "
+        "AND match IS NULL",
+        reason=_long_if("duration"),
+    ),
+    RequestRule(
+        evidence=Kind.NODE_UNREACHABLE,
+        where=f"is_slow AND operation ^@ 'Proxy via ' AND duration >= {LONG}",
+        subject="CASE WHEN address LIKE '%:10250' THEN address[:-7] ELSE '' END",
+        reason="'tunnel'",
+    ),
+    RequestRule(
+        evidence=Kind.TIMED_OUT,
+        where="timed_out OR status = 504",
+        reason=f"CASE WHEN duration >= {0.99 * WRITE_TIMEOUT} THEN 'limit' ELSE '' END",
+    ),
+    RequestRule(
+        evidence=Kind.FAILED,
+        where="status >= 500 AND status <> 504 AND NOT (timed_out OR is_stream) AND match IS NULL",
+    ),
+    RequestRule(
+        evidence=Kind.COSTLY_LIST,
+        where=f"is_unbounded AND latency >= {_COSTLY} AND status IS DISTINCT FROM 429",
+        subject="who",
+        reason="cause",
+        resource="resource",
+        client="client",
+    ),
+    RequestRule(
+        evidence=Kind.SLOW, where=f"is_slow AND duration >= {SLOW}", reason=_long_if("duration")
+    ),
+    RequestRule(
+        evidence=Kind.ETCD_WAIT,
+        # All that a presumed list shows is an upper bound.
+        where=f"is_slow AND duration >= {SLOW} AND cause = 'etcd' "
+        "AND NOT (is_presumed AND verb = 'list')",
+        # A list of everything is slow in a healthy etcd too, so it is told apart by its maker.
+        subject="CASE WHEN is_unbounded THEN who ELSE '' END",
+        reason=_long_if("shares['etcd']"),
+        is_presumed="is_presumed",
+        start=f"coalesce(CASE WHEN has_block THEN {_ETCD_WAITS}[1].start END, start)",
+        end=f'coalesce(CASE WHEN has_block THEN {_ETCD_WAITS}[-1]."end" END, "end")',
+    ),
+    RequestRule(
+        evidence=Kind.LEASE_CALL,
+        where=f"lease <> '' AND (error IS NOT NULL OR duration >= {LONG})",
+        subject="lease",
+        client="client",
+    ),
+]
+
+# A client only repeats what a server told it, but these are its own.
+_OF_ANY_COMPONENT = (
+    *(Kind.STARTED, Kind.SERVING, Kind.STOPPING, Kind.CRASHED, Kind.EXHAUSTED),
+    *(Kind.LEASE_LOST, Kind.LEASE_GIVEN_UP, Kind.LEASE_TROUBLE),
+    *(Kind.UNREACHABLE, Kind.BAD_CERTIFICATE),
+)
+_SERVERS = literal((*SERVES_THE_API, ETCD))
+_DATASTORES = "service LIKE '%kine%' OR service LIKE '%dqlite%' OR service LIKE '%konnectivity%'"
+_MATCHED_LINES = f"""
+SELECT match.kind, service, instance, match.subject, match.reason, match.policy, match.address,
+    '', '', time - coalesce(match.took, 0), time, false, match.reason = 'presumed', id
+FROM lines
+WHERE match.kind NOT IN {literal((Kind.HARMLESS, Kind.DENIED))}
+    AND (service IN {_SERVERS} OR {_DATASTORES} OR match.kind IN {literal(_OF_ANY_COMPONENT)})
+"""
+# One place in the code prints one error, whatever names it fills in.
+_UNKNOWN_ERRORS = f"""
+SELECT {literal(Kind.UNKNOWN_ERROR)}, service, instance, origin, '', '', '', '', '', time, time,
+    false, false, id
+FROM (
+    SELECT *,
+        CASE WHEN caller = '' OR caller LIKE '%status.go:%' THEN pattern ELSE caller END AS origin
+    FROM lines WHERE match IS NULL AND severity >= {ERROR} AND service IN {_SERVERS}
+) QUALIFY count(*) OVER (PARTITION BY origin) >= {FLOOD}
+"""
+FIELDS = "service, instance, subject, reason, policy, address, resource, client"
+
+
+def _query(rule: RequestRule) -> str:
+    kind = literal(rule.evidence) if rule.evidence else "match.kind"
+    rows = f"(SELECT *, unnest({rule.each}) AS item FROM selected)" if rule.each else "selected"
+    return f"""
+        SELECT {kind}, service, instance, {rule.subject}, {rule.reason}, {rule.policy},
+            {rule.address}, {rule.resource}, {rule.client}, {rule.start}, {rule.end}, true,
+            {rule.is_presumed}, id
+        FROM {rows}
+        WHERE ({rule.where}) AND is_health_check = {rule.of_health_checks}
+            AND work NOT IN ('client_side', 'etcd')
+            AND match.kind IS DISTINCT FROM {literal(Kind.HARMLESS)}
+    """
+
+
+def create_evidence(store: Store) -> None:
+    """Fill the table. Rows that are alike and began in one second have the same `second_id`."""
+    texts = FIELDS.split(", ")
+    store.run(f"""
+        CREATE TABLE evidence (
+            second_id UBIGINT, kind VARCHAR, {", ".join(f"{name} VARCHAR" for name in texts)},
+            start BIGINT, "end" BIGINT, is_request BOOLEAN, is_presumed BOOLEAN, row_id BIGINT
+        )
+    """)
+    for query in (*map(_query, REQUEST_RULES), _MATCHED_LINES, _UNKNOWN_ERRORS):
+        store.run(f"""
+            INSERT INTO evidence
+            SELECT hash(concat_ws('|', kind, {FIELDS}, is_request, is_presumed, start // {SECOND})),
+                kind,
+                {", ".join(f"coalesce({name}, '')" for name in texts)},
+                start, "end", is_request, coalesce(is_presumed, false), row_id
+            FROM ({query}) found (kind, {FIELDS}, start, "end", is_request, is_presumed, row_id)
+        """)

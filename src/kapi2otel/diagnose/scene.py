@@ -1,0 +1,110 @@
+"""The scene in which detectors look for episodes: the evidence, and what it is measured against."""
+
+import sys
+from collections import Counter
+
+from kapi2otel.diagnose.coverage import OF_REQUESTS, Coverage, Period
+from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
+from kapi2otel.diagnose.rules.queries import FIELDS, create_evidence
+from kapi2otel.model import words
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import SERVES_THE_API
+from kapi2otel.model.units import SECOND
+from kapi2otel.store.database import Store
+from kapi2otel.store.views import versions_of
+
+# Shares of the requests that an instance got meanwhile. A busy server always has a few bad ones.
+_NOISE, _MANY = 0.01, 0.05
+_SURELY_MANY = 100
+# Informers fill, and post-start hooks run, within this time of a start.
+START_UP = 30 * SECOND
+_BY_SECOND = f"""
+SELECT second_id, kind, {FIELDS}, is_request, is_presumed, first, last, number, time, longest, worst
+FROM (
+    SELECT second_id, min(start) AS first, max("end") AS last, count(*) AS number,
+        sum("end" - start)::BIGINT AS time, max("end" - start) AS longest,
+        arg_max(rowid, ("end" - start)::HUGEINT * 4294967296 - rowid) AS worst_row
+    FROM evidence GROUP BY ALL
+)
+JOIN (SELECT * EXCLUDE (second_id), rowid AS worst_row, row_id AS worst FROM evidence)
+USING (worst_row)
+ORDER BY first, worst_row
+"""
+
+
+class Scene:
+    def __init__(self, store: Store) -> None:
+        create_evidence(store)
+        self.store, self.coverage = store, Coverage(store)
+        self.versions = versions_of(store)
+        by_kind: dict[Kind, list[Evidence]] = {kind: [] for kind in Kind}
+        for second_id, kind, *rest in store.each(_BY_SECOND):
+            names = map(sys.intern, rest[:8])  # a day has many seconds, and few names
+            by_kind[Kind(kind)].append(Evidence(second_id, Kind(kind), *names, *rest[8:]))  # type: ignore[arg-type]
+        self._by_kind = {kind: EvidenceSet(items) for kind, items in by_kind.items()}
+        self._starts = self.of(Kind.STARTED, Kind.STARTING_UP, Kind.MEMBER_ID)
+        self.servers = [each for each in self.coverage.instances if each.service in SERVES_THE_API]
+
+    def of(self, *kinds: Kind) -> EvidenceSet:
+        if len(kinds) == 1:
+            return self._by_kind[kinds[0]]
+        return EvidenceSet(each for kind in kinds for each in self._by_kind[kind].items)
+
+    def above_noise(self, evidence: EvidenceSet) -> EvidenceSet:
+        """Leave out the seconds in which hardly any of an instance's requests showed it."""
+        counts: Counter[tuple[str, int]] = Counter()
+        for each in evidence.items:
+            counts[each.instance, each.start // SECOND] += each.count
+
+        def stands_out(each: Evidence) -> bool:
+            requests = self.coverage.requests(each.start, each.start, [each.instance])
+            return counts[each.instance, each.start // SECOND] >= _NOISE * requests
+
+        return evidence.where(stands_out)
+
+    def share(self, evidence: EvidenceSet) -> float | None:
+        """Return its share of the requests that its instances got meanwhile, if that is known."""
+        requests = self.coverage.requests(evidence.start, evidence.end, evidence.instances)
+        return evidence.failures / requests if requests else None
+
+    def is_many(self, evidence: EvidenceSet, least: int) -> bool:
+        """Tell whether these are requests in numbers, for a server that was as busy as this one."""
+        if evidence.failures < least:
+            return False
+        share = self.share(evidence)
+        return share is None or share >= _MANY or evidence.failures >= _SURELY_MANY
+
+    def is_start_up(self, evidence: EvidenceSet) -> bool:
+        """Tell whether all of it fell just after its instances had started."""
+        if evidence.length > START_UP + SECOND:
+            return False
+        starts = self._starts.during(evidence.end - START_UP, evidence.start + SECOND)
+        return set(evidence.instances) <= set(starts.instances)
+
+    def after_start_up(self, evidence: EvidenceSet) -> EvidenceSet:
+        """Leave out what fell just after its instance had started."""
+
+        def is_later(each: Evidence) -> bool:
+            starts = self._starts.overlapping(each.start - START_UP, each.start + SECOND)
+            return all(start.instance != each.instance for start in starts)
+
+        return evidence.where(is_later)
+
+    def period_of(self, evidence: EvidenceSet) -> Period:
+        """Return the time for which the input could have shown such evidence."""
+        first = evidence.items[0]
+        has_requests = self.coverage.requests(evidence.start, evidence.end) > 0
+        service = OF_REQUESTS if has_requests and evidence.requests else first.service
+        periods = self.coverage.periods(service).overlapping(evidence.start, evidence.end)
+        if not periods:
+            return Period(evidence.start, evidence.end, evidence.count)
+        return Period(periods[0].start, periods[-1].end, sum(each.entries for each in periods))
+
+    def replicas(self, start: int, end: int) -> list[str]:
+        """Return the apiservers whose input covers some of this time."""
+        return [each.name for each in self.servers if each.first <= end and each.last >= start]
+
+    def on(self, instances: list[str]) -> str:
+        """Return " on cp-a and cp-b", or nothing where there is only one apiserver to be on."""
+        is_plain = len(self.servers) == 1 and instances == [self.servers[0].name]
+        return "" if is_plain or not instances else f" on {words.some(instances)}"

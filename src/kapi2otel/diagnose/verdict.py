@@ -1,0 +1,187 @@
+"""The verdict: an incident, quiet, or why the input does not clear the cluster."""
+
+from typing import Literal, NamedTuple
+
+from kapi2otel.diagnose.chronic import separate
+from kapi2otel.diagnose.citations import cite
+from kapi2otel.diagnose.episode import Episode
+from kapi2otel.diagnose.evidence_sets import EvidenceSet
+from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.rules.queries import FLOOD
+from kapi2otel.diagnose.scene import Scene
+from kapi2otel.model import words
+from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import ETCD, SERVES_THE_API
+from kapi2otel.model.routes import minor_version
+from kapi2otel.model.units import MINUTE, SECOND
+from kapi2otel.model.words import counted
+from kapi2otel.stages.select import Select
+from kapi2otel.store.schema import literal
+
+_LAST_WITH_BLOCKS_BY_DEFAULT = 30
+_FLOOD_GAP = 5 * MINUTE
+_FETCH_AUDIT_LOG = (
+    "Give the audit log as well (--audit-log-path, or your provider's audit export), or run "
+    "kube-apiserver with -v=2 so that it prints slow requests."
+)
+_SHOWN = f"""
+SELECT count_if(has_block AND is_slow), count_if(incomplete_blocks > 0 AND is_slow),
+    count_if(is_audited), count_if(is_audited AND verb IN ('get', 'list')), count_if(is_selected),
+    (SELECT list(DISTINCT version) FROM activity WHERE service IN {literal(SERVES_THE_API)})
+FROM versioned
+"""
+_ENOUGH_TO_MISS_READS = 50
+
+
+class Verdict(NamedTuple):
+    word: Literal["incident", "quiet", "cannot_tell"]
+    doubt: str = ""  # why it cannot tell
+    notes: tuple[str, ...] = ()  # what the input cannot show, and what to fetch
+
+
+class Given(NamedTuple):
+    """What the input holds."""
+
+    blocks: int
+    incomplete_blocks: int
+    audit_events: int
+    audited_reads: int
+    selected: int
+    versions: list[str]
+    has_server_log: bool
+    has_etcd_log: bool
+
+    @classmethod
+    def of(cls, scene: Scene) -> "Given":
+        *counts, versions = scene.store.all(_SHOWN)[0]
+        services = {each.service for each in scene.coverage.instances if each.lines}
+        logs = not services.isdisjoint(SERVES_THE_API), ETCD in services
+        return cls._make(
+            [*(count or 0 for count in counts), [*filter(None, versions or ())], *logs]
+        )
+
+    def missing_logs(self) -> list[str]:
+        wanted = {
+            "the apiserver's log at -v=2": self.blocks,
+            "the audit log": self.audit_events,
+            "etcd's log": self.has_etcd_log,
+        }
+        return [name for name, is_given in wanted.items() if not is_given]
+
+
+def verdict_on(episodes: list[Episode], scene: Scene, select: Select) -> Verdict:
+    given, flood = Given.of(scene), _flood(episodes, scene, select)
+    notes = _blind_spots(given, scene)
+    if any(episode.is_incident for episode in episodes):
+        return Verdict("incident", notes=(*filter(None, [flood]), *notes))
+    if flood:
+        return Verdict("cannot_tell", flood, notes)
+    doubt = _unexplained(episodes, scene, select, given) or _too_little(episodes, scene, given)
+    if _is_all_filtered(scene, select, given):
+        doubt = "The filters left all of the input out.", ""
+    if doubt:
+        return Verdict("cannot_tell", doubt[0], tuple(filter(None, doubt[1:])))
+    return Verdict("quiet", notes=notes)
+
+
+def _blind_spots(given: Given, scene: Scene) -> tuple[str, ...]:
+    if given.audit_events >= _ENOUGH_TO_MISS_READS and not given.audited_reads:
+        return ("The audit log has no reads, so it cannot show a heavy client or a slow read.",)
+    if scene.servers and not given.audit_events:
+        missing = (
+            "what was changed" if scene.coverage.shows_requests else "fast requests or changes"
+        )
+        return (f"There is no audit log here, so the input does not show {missing}.",)
+    return ()
+
+
+def _flood(episodes: list[Episode], scene: Scene, select: Select) -> str:
+    """Describe the worst flood of an error that no rule knows, if it is new or fills the log."""
+    errors = scene.after_start_up(scene.of(Kind.UNKNOWN_ERROR))
+    chronic, new = separate(errors.grouped_by("subject"), scene)
+    floods = new.bursts_of_each("subject", _FLOOD_GAP)
+    floods += [
+        stream
+        for stream in chronic.grouped_by("subject")
+        if 2 * stream.count > scene.period_of(stream).entries
+    ]
+    incidents = Intervals(each for each in episodes if each.is_incident)
+    floods = [
+        flood
+        for flood in floods
+        if flood.count >= FLOOD and flood.during(select.since, select.until)
+        if not any(
+            _is_inside(flood, each) for each in incidents.overlapping(flood.start, flood.end)
+        )
+    ]
+    if not floods:
+        return ""
+    worst = max(floods, key=lambda flood: flood.count)
+    first = worst.items[0]
+    quoted = cite([first], scene.store)[first]
+    return (
+        f"{first.service} logged one error {worst.count:,} times from "
+        f"{words.period(worst.start, worst.end)}, and it is not understood: "
+        f"{words.shortened(quoted.says, 300)} ({quoted.place})."
+    )
+
+
+def _is_inside(evidence: EvidenceSet, episode: Episode) -> bool:
+    return episode.start - MINUTE <= evidence.start and evidence.end <= episode.end + MINUTE
+
+
+def _unexplained(
+    episodes: list[Episode], scene: Scene, select: Select, given: Given
+) -> tuple[str, str] | None:
+    """Find requests that were slow or failed in numbers, and that no episode accounts for."""
+    known = EvidenceSet.union(each.evidence.requests for each in episodes if each.is_chronic)
+    new = Intervals(each for each in episodes if not each.is_chronic)
+    long_waits = scene.of(Kind.SLOW).of(reason="long")
+    for evidence, least, what in (
+        (long_waits, 3, "took 2 s or more"),
+        (scene.of(Kind.FAILED), 5, "failed"),
+    ):
+        unusual = separate([evidence] if evidence else [], scene).new
+        for burst in (
+            scene.above_noise(unusual).during(select.since, select.until).bursts(10 * SECOND)
+        ):
+            is_explained = known.during(burst.start, burst.end).of(Kind.COSTLY_LIST) or any(
+                each.evidence.during(burst.start, burst.end) or each.occurrences == 1
+                for each in new.overlapping(burst.start, burst.end)
+            )
+            if scene.is_many(burst, least) and not is_explained and not scene.is_start_up(burst):
+                missing = given.missing_logs()
+                worst = max(burst.items, key=lambda each: each.longest)
+                quoted = cite([worst], scene.store)[worst]
+                return (
+                    f"From {words.moment(burst.start)[:19]} UTC, {counted(burst.count, 'request')} "
+                    f"{what}, and no rule says why. One was {quoted.says} ({quoted.place}).",
+                    f"Give {words.listed(missing)} as well." if missing else "",
+                )
+    return None
+
+
+def _too_little(episodes: list[Episode], scene: Scene, given: Given) -> tuple[str, str] | None:
+    seen = "No major failure was logged" if episodes else "No failure was recognised"
+    if not scene.servers:
+        text = f"{seen}, but there is no apiserver's log or audit log here."
+        return text, "Give those as well: a component that is frozen logs nothing."
+    if scene.coverage.shows_requests:
+        return None
+    if 2 * given.incomplete_blocks > given.blocks:
+        return "This is an excerpt: most of its blocks are cut short.", "Give the whole log."
+    minors = list(map(minor_version, given.versions))
+    if given.blocks or (
+        minors and all(0 < each <= _LAST_WITH_BLOCKS_BY_DEFAULT for each in minors)
+    ):
+        return None
+    return f"{seen}, but this input does not show requests, slow or fast.", _FETCH_AUDIT_LOG
+
+
+def _is_all_filtered(scene: Scene, select: Select, given: Given) -> bool:
+    instances = scene.coverage.instances
+    touched = [
+        each for each in instances if each.first <= select.until and each.last >= select.since
+    ]
+    has_nothing = select.where and not (given.selected or any(each.lines for each in instances))
+    return bool(has_nothing or (select.has_window and not touched))

@@ -1,0 +1,29 @@
+"""What every analysis is given."""
+
+from dataclasses import dataclass
+
+from kapi2otel.diagnose.diagnosis import Diagnosis
+from kapi2otel.model.evidence import EpisodeKind
+from kapi2otel.report.model import InputFacts
+from kapi2otel.stages.select import Select
+from kapi2otel.store.database import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    store: Store
+    diagnosis: Diagnosis
+    input: InputFacts
+    select: Select
+    rows: int  # that a table may have
+
+    def has_incident(self, *kinds: EpisodeKind) -> bool:
+        """Tell whether an incident, or what follows from one, is of one of these kinds."""
+        episodes = self.diagnosis.episodes
+        return any(each.kind in kinds and each.root().is_incident for each in episodes)
+
+    @property
+    def is_about_slowness(self) -> bool:
+        """Tell whether slow requests are the story, or there is no other."""
+        impacts = [each.impact for each in self.diagnosis.incidents[:1]]
+        return not impacts or any(each and 4 * each.slow > each.failed for each in impacts)

@@ -1,0 +1,1 @@
+"""A temporary database of every request and every line of trouble. Only `database` loads DuckDB."""

@@ -1,0 +1,189 @@
+"""The temporary DuckDB database: loading rows into it, and asking it.
+
+It lives in a private folder, which is removed when it is closed. It never uses the network.
+"""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import count, starmap
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import duckdb
+import msgspec
+
+from kapi2otel import limits
+from kapi2otel.model.records import Request
+from kapi2otel.sources.scratch import using_scratch
+from kapi2otel.store import schema
+from kapi2otel.store.rows import Rows, encoded
+from kapi2otel.store.schema import literal
+
+Row = TypeVar("Row")
+_FETCHED_AT_ONCE = 5_000
+_OUT_OF_ROOM = (
+    duckdb.IOException,
+    duckdb.FatalException,
+    duckdb.TransactionException,
+    duckdb.OutOfMemoryException,
+)
+
+
+@contextmanager
+def _naming_failures() -> Iterator[None]:
+    with using_scratch():
+        try:
+            yield
+        except _OUT_OF_ROOM as error:
+            raise OSError(str(error).partition("\n")[0].rpartition('": ')[2]) from None
+        except (duckdb.InterruptException, RuntimeError) as error:
+            if "interrupt" in str(error).lower():
+                raise KeyboardInterrupt from None
+            raise
+
+
+class Store:
+    is_complete = False  # every row is in, and it may be asked
+
+    def __enter__(self) -> "Store":
+        with ExitStack() as stack, _naming_failures():
+            self._folder = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="kapi2otel-"))
+            )
+            self._database = stack.enter_context(_connect(self._folder))
+            # Rows are loaded beside the reading, and DuckDB needs no lock of Python's for that.
+            self._loader = stack.enter_context(ThreadPoolExecutor(1))
+            self._loading: Future[None] | None = None
+            self._serials = count()
+            self._unloaded = {table: self._new_file() for table in schema.TABLES}
+            self._sizes: Counter[str] = Counter()
+            self._loaded: Counter[str] = Counter()
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def add(self, rows: Rows) -> None:
+        for table, text in zip(schema.TABLES, rows, strict=True):
+            if text:
+                with _naming_failures(), self._unloaded[table].open("ab") as file:
+                    file.write(text)
+                self._sizes[table] += len(text)
+                if self._sizes[table] >= limits.UNLOADED_ROWS_BYTES:
+                    self._begin_loading(table)
+
+    def flush(self) -> None:
+        """Load every row that was added. Call this once, before any query."""
+        for table in schema.TABLES:
+            self._begin_loading(table)
+        self._await_loading()
+        self.is_complete = True
+
+    def add_table(self, name: str, row_type: type[msgspec.Struct], rows: Iterable[Any]) -> None:
+        path = self._new_file()
+        with _naming_failures():
+            path.write_bytes(encoded(rows))
+        self._load(name, row_type, path)
+
+    def run(self, statements: str) -> None:
+        with _naming_failures():
+            self._database.execute(statements)
+
+    def batches(self, query: str) -> Iterator[list[tuple[Any, ...]]]:
+        """Yield a result in parts, so that it may have any size."""
+        with _naming_failures():
+            cursor = _cursor(self._database).execute(query)
+        with cursor:
+            while True:
+                with _naming_failures():
+                    rows = cursor.fetchmany(_FETCHED_AT_ONCE)
+                if not rows:
+                    return
+                yield rows
+
+    def each(self, query: str) -> Iterator[tuple[Any, ...]]:
+        return (row for batch in self.batches(query) for row in batch)
+
+    def all(self, query: str) -> list[tuple[Any, ...]]:
+        with _naming_failures():
+            return self._database.execute(query).fetchall()
+
+    def typed(self, row_type: Callable[..., Row], query: str) -> list[Row]:
+        return list(starmap(row_type, self.all(query)))
+
+    def value(self, query: str) -> Any:
+        return self.all(query)[0][0]
+
+    def requests(self, chosen: str) -> dict[int, Request]:
+        """Return the requests whose ids a query gives, by id and in its order."""
+        ids = [each for each, *_ in self.all(chosen)]
+        names = [each.name for each in schema.fields_of(Request)]
+        columns = ", ".join(f'"{name}"' for name in names)
+        found = {}
+        for id_, *values in self.each(
+            f"SELECT id, {columns} FROM all_requests WHERE id IN {literal(ids)}"
+        ):
+            found[id_] = msgspec.convert(_present(dict(zip(names, values, strict=True))), Request)
+        return {id_: found[id_] for id_ in ids}
+
+    def write_parquet(self, query: str, target: BinaryIO) -> None:
+        path = self._folder / "result.parquet"
+        self.run(f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, ROW_GROUP_SIZE 20480)")
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, target)
+
+    def _new_file(self) -> Path:
+        path = self._folder / f"{next(self._serials)}.jsonl"
+        path.touch()
+        return path
+
+    def _begin_loading(self, table: str) -> None:
+        self._await_loading()
+        with _naming_failures():
+            path, self._unloaded[table] = self._unloaded[table], self._new_file()
+        self._sizes[table] = 0
+        self._loading = self._loader.submit(self._load, table, schema.TABLES[table], path)
+
+    def _await_loading(self) -> None:
+        if self._loading:
+            self._loading.result()
+
+    def _load(self, table: str, row_type: type[msgspec.Struct], path: Path) -> None:
+        rows = schema.select_from_json(row_type, str(path), self._loaded[table])
+        into = f"INSERT INTO {table}" if table in self._loaded else f"CREATE TABLE {table} AS"
+        with _naming_failures(), _cursor(self._database) as cursor:
+            self._loaded[table] += cursor.execute(f"{into} {rows}").fetchall()[0][0]
+            path.unlink()
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what is null, so that it takes its default."""
+    return {
+        name: _present(value) if name == "match" else value
+        for name, value in fields.items()
+        if value is not None
+    }
+
+
+def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(
+        config={
+            "memory_limit": f"{limits.STORE_MEMORY}B",
+            "threads": 1,  # each would take memory of its own
+            "temp_directory": str(folder / "spilled"),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_file_cache": False,
+        }
+    )
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def _cursor(database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    return database.cursor().execute("SET enable_progress_bar = false")

@@ -1,0 +1,79 @@
+"""Counting each request once, however many rows tell of it.
+
+Copies of an audit event have one audit id and one start, as do the events of its stages. A block or
+an access line that was not joined to the event on the way has the same id and path.
+"""
+
+import msgspec
+
+from kapi2otel.model.units import MS
+from kapi2otel.store.database import Store
+
+# An access line and an audit event time one request at different depths of the filter chain.
+_SAME_START = 25 * MS
+# A client may give many requests one id. The n-th line with it then goes with the n-th event.
+_MERGE = """
+CREATE TABLE told_again AS
+SELECT id, first_value(id) OVER best_first AS best, is_audited, has_ended
+FROM (
+    SELECT r.id, is_audited, has_ended, trace_id <> '' AS has_trace, coalesce(rank, 0) AS rank,
+        hash(audit_id, path) AS request,
+        dense_rank() OVER (
+            PARTITION BY hash(audit_id, path), is_audited, is_audited OR is_logged_whole
+            ORDER BY start
+        ) AS nth
+    FROM all_requests r LEFT JOIN files USING (file)
+    WHERE work = 'api_request' AND hash(audit_id) IN (FROM repeated) AND {part}
+)
+WINDOW best_first AS (
+    PARTITION BY request, nth ORDER BY has_trace DESC, has_ended DESC, is_audited DESC, rank, id
+)
+QUALIFY id <> best;
+
+-- A block does not say who asked, nor how it went.
+UPDATE all_requests kept
+SET user = other.user, status = other.status, query = other.query, is_audited = true,
+    is_logged_whole = true, is_unbounded = other.is_unbounded, is_selected = other.is_selected
+FROM told_again JOIN all_requests other USING (id)
+WHERE kept.id = best AND NOT kept.is_audited AND told_again.is_audited;
+
+DELETE FROM all_requests WHERE id IN (SELECT id FROM told_again);
+DROP TABLE told_again;
+"""
+# Up to 1.21 an access line has no audit id.
+_MERGE_BY_TIME = f"""
+DELETE FROM all_requests WHERE id IN (
+    SELECT line.id
+    FROM (
+        SELECT id, hash(path, client, status) AS request, start FROM all_requests
+        WHERE is_logged_whole AND NOT is_audited AND audit_id = '' AND trace_id = ''
+    ) line
+    ASOF JOIN (
+        SELECT hash(path, client, status) AS request, start FROM all_requests WHERE is_audited
+    ) event ON line.request = event.request AND line.start + {_SAME_START} >= event.start
+    WHERE event.start >= line.start - {_SAME_START}
+)
+"""
+_HAS_BOTH = """
+SELECT bool_or(is_audited) AND bool_or(is_logged_whole AND audit_id = '') FROM all_requests
+"""
+_AT_ONCE = 200_000  # rows, so that what is changed fits in memory
+
+
+class FileRank(msgspec.Struct):
+    file: str
+    rank: int
+
+
+def merge_requests(store: Store, ranks: dict[str, int]) -> None:
+    """Keep the row that says most of each request: of equal ones, that from the best file."""
+    store.run(
+        "CREATE TABLE repeated AS SELECT hash(audit_id) AS id_hash FROM all_requests "
+        "WHERE audit_id <> '' AND work = 'api_request' GROUP BY ALL HAVING count(*) > 1"
+    )
+    if parts := -(-store.value("SELECT count(*) FROM repeated") // _AT_ONCE):
+        store.add_table("files", FileRank, [FileRank(*pair) for pair in ranks.items()])
+        for part in range(parts):
+            store.run(_MERGE.format(part=f"hash(audit_id) % {parts} = {part}"))
+    if store.value(_HAS_BOTH):
+        store.run(_MERGE_BY_TIME)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.model import words
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.places import place_name
 from kapi2otel.model.units import SECOND
@@ -88,7 +89,7 @@ class Episode:
         what = (
             self.what[0].upper() + self.what[1:] if self.what.startswith(_ARTICLES) else self.what
         )
-        again = f"It happened {self.occurrences:,} times." * (self.occurrences > 1)
+        again = f"It happened {words.times(self.occurrences)}." * (self.occurrences > 1)
         return " ".join(filter(None, [f"{what}.", self.more, "" if self.is_chronic else again]))
 
     @property

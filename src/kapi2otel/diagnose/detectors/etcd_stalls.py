@@ -150,7 +150,7 @@ def _effect(evidence: EvidenceSet, hit: list[str], scene: Scene) -> str:
     if waits:
         longest = words.format_duration(waits.longest)
         effects.append(
-            f"{counted(waits.count, 'request')} waited for etcd and took up to {longest}"
+            f"{counted(waits.count, 'request')} waited for etcd (the slowest took {longest})"
         )
     for kind, noun, what in (
         (Kind.ETCD_ERROR, "call", "to etcd failed"),
@@ -182,6 +182,12 @@ def _overloads_it(lists: Episode, etcd: Episode) -> bool:
     return is_meanwhile and not came_first(etcd, lists)
 
 
+def _lost_that_member(restart: Episode, etcd: Episode) -> bool:
+    """A member logs so little that a kill which left no line cannot be dated."""
+    is_dated = restart.subject == ETCD and not restart.is_presumed
+    return is_dated and restart.start < etcd.start and began_during(restart, etcd)
+
+
 def _is_what_it_called(storage: Episode, etcd: Episode) -> bool:
     """A SQL store stands in for etcd, and a slow KMS plugin holds up the calls around it."""
     is_of_a_member = etcd.reason in _OF_A_MEMBER
@@ -194,9 +200,7 @@ DETECTOR = Detector(
     describe=describe,
     caused_by={
         "exhausted": lambda cause, effect: cause.subject == ETCD and began_during(cause, effect),
-        "restart": lambda cause, effect: (
-            cause.subject == ETCD and cause.start < effect.start and began_during(cause, effect)
-        ),
+        "restart": _lost_that_member,
         "authentication": lambda cause, effect: (
             bool(cause.evidence.of(Kind.BAD_CERTIFICATE)) and began_during(cause, effect)
         ),

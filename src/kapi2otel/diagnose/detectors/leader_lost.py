@@ -19,7 +19,7 @@ from kapi2otel.model.units import SECOND
 from kapi2otel.rebuild.elections import USUAL_DEADLINE
 
 _RETRY = 3 * SECOND  # client-go tries every 2 s, with jitter
-_TOGETHER = 15 * SECOND  # leaders that one outage cuts off give up within a lease's duration
+_TOGETHER = 30 * SECOND  # leaders that one outage cuts off have deadlines of different lengths
 _SEVERAL = 3
 _NEXT = "Check what kept its requests from being answered, and that a new leader took over."
 _DEADLINES = """

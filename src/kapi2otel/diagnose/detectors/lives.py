@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import ALL_IN_ONE, CONTROL_PLANE, ETCD, SERVES_THE_API
+from kapi2otel.model.places import ALL_IN_ONE, CONTROL_PLANE, SERVES_THE_API
 from kapi2otel.model.units import MINUTE, SECOND
 
 # The kubelet waits up to five minutes before it starts a crashing container again.
@@ -26,12 +26,8 @@ _PROGRAMS = {
 
 def named(service: str, instance: str) -> str:
     """Name a process, without a file's name that only repeats what it is."""
-    is_a_file = "/" not in instance and instance.endswith((".log", ".txt", "stdin"))
-    return (
-        service
-        if is_a_file and service.removeprefix("kube-") in instance
-        else f"{service} on {instance}"
-    )
+    is_its_file = instance.partition(".")[0] in (service, service.removeprefix("kube-"), "stdin")
+    return service if is_its_file else f"{service} on {instance}"
 
 
 def as_their_own(evidence: EvidenceSet) -> EvidenceSet:
@@ -59,8 +55,8 @@ def interruptions(scene: Scene) -> Iterator[EvidenceSet]:
             )
         for number, life in enumerate(_divided(of_one)):
             instance = instances.get((service, name))
-            # Only the apiserver and etcd announce themselves before they wait for anything.
-            patience = _ONE_START if service in (*SERVES_THE_API, ETCD) else 2 * MINUTE
+            # Others wait for a lease, or their start script for a port, before they say so.
+            patience = _ONE_START if service in SERVES_THE_API else 2 * MINUTE
             is_first = number == 0 and instance and life.start - instance.first <= patience
             if life.of(Kind.STOPPING, Kind.CRASHED) or (life.of(*_STARTS) and not is_first):
                 yield life

@@ -116,11 +116,14 @@ def _describe(loop: list[EvidenceSet], quotes: dict[Evidence, Citation], scene: 
         more.append(f"It started again {words.format_duration(back.start - first.start)} later.")
     if upgrade := upgrade_in(evidence, scene):
         more.append(f"It went from {upgrade[0]} to {upgrade[1]}.")
+    is_presumed = first.kind in _STARTS and not crashes
+    # The others serve meanwhile. If they did not, that is an episode of its own.
+    is_one_member = first.service == ETCD and is_presumed and len(loop) == 1
     return Episode(
         kind="restart",
         evidence=evidence,
-        is_major=is_a_crash and first.service in CONTROL_PLANE,
-        is_presumed=first.kind in _STARTS and not crashes,
+        is_major=is_a_crash and first.service in CONTROL_PLANE and not is_one_member,
+        is_presumed=is_presumed,
         is_ongoing=is_a_crash and not back,
         occurrences=max(len(loop), len(crashes.bursts(TRAIL))),
         subject=first.service,

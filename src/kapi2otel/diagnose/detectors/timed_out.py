@@ -13,11 +13,12 @@ from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import ETCD
+from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
 _SPARSE_GAP = 60 * SECOND  # the server's own limit for a request
+_TRICKLE = 30  # requests
 _KINDS = (Kind.POST_TIMEOUT, Kind.ABORTED, Kind.HANDLER_TIMEOUT, Kind.TIMED_OUT)
 _CAUSES: tuple[EpisodeKind, ...] = (
     *("etcd", "storage", "heavy_client", "node_connection", "webhook", "throttled"),
@@ -66,10 +67,15 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     missing = ["the audit log"] * (not scene.coverage.shows_requests) + ["etcd's log"] * (
         not members
     )
+    # One client with a short timeout of its own leaves a trickle.
+    is_many = scene.is_many(told, _TRICKLE) or any(
+        scene.is_many(burst, 3) for burst in told.bursts(TRAIL)
+    )
+    is_of_kubernetes = not set(evidence.names("service")).isdisjoint(SERVES_THE_API)
     return Episode(
         kind="timeouts",
         evidence=evidence,
-        is_major=at_limit >= 2 or (scene.is_many(told, 3) and not clients_left),
+        is_major=is_of_kubernetes and (at_limit >= 2 or (is_many and not clients_left)),
         what=what,
         next=f"Add {words.listed(missing)}, to see what they waited for."
         if missing

@@ -38,12 +38,12 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     clients, addresses = evidence.names("service"), evidence.names("address")
     # A sidecar or a controller beside one replica is cut off whenever that one is replaced.
-    is_shared = not all(address.startswith(_LOOPBACK) for address in addresses)
-    is_lasting = evidence.length >= _LASTING and evidence.count >= 10
+    shared = evidence.where(lambda each: not each.address.startswith(_LOOPBACK))
+    is_lasting = any(each.length >= _LASTING and each.count >= 10 for each in shared.bursts(_GAP))
     return Episode(
         kind="apiserver_unreachable",
         evidence=evidence,
-        is_major=(is_lasting and is_shared) or (evidence.count >= 10 and not scene.servers),
+        is_major=is_lasting or (evidence.count >= 10 and not scene.servers),
         subject=evidence.only("address"),
         what=f"{words.some(clients)} could not connect to the apiserver at {words.some(addresses)}",
         next="Check that an apiserver was running, and the load balancer or Service in front of it."

@@ -364,7 +364,9 @@ OF_CLIENTS = [
     ),
     Rule(
         text="dial tcp",
-        pattern=rf"https://[^/ ]+/apis?/.*{_REFUSED_BY}",
+        # Prometheus has such paths too, and so has the server behind an APIService.
+        pattern=r"\A(?!.*missing response from).*?https://[^/ ]+/apis?/(?!v1/query)"
+        f".*{_REFUSED_BY}",
         evidence=Kind.UNREACHABLE,
         signal="apiserver_unreachable",
         example='Get "https://192.0.2.1:6443/api/v1/pods": dial tcp 192.0.2.1:6443: connect: '

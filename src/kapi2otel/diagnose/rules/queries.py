@@ -180,7 +180,8 @@ _SERVERS = literal((*SERVES_THE_API, ETCD))
 _DATASTORES = "service LIKE '%kine%' OR service LIKE '%dqlite%' OR service LIKE '%konnectivity%'"
 _MATCHED_LINES = f"""
 SELECT match.kind, service, instance, match.subject, match.reason, match.policy, match.address,
-    '', '', time - coalesce(match.took, 0), time, false, match.reason = 'presumed', id
+    '', '', time - coalesce(match.took, 0), time, false, match.reason = 'presumed', id,
+    coalesce(match.took, 0)
 FROM lines
 WHERE match.kind NOT IN {literal((Kind.HARMLESS, Kind.DENIED))}
     AND (service IN {_SERVERS} OR {_DATASTORES} OR match.kind IN {literal(_OF_ANY_COMPONENT)})
@@ -188,7 +189,7 @@ WHERE match.kind NOT IN {literal((Kind.HARMLESS, Kind.DENIED))}
 # One place in the code prints one error, whatever names it fills in.
 _UNKNOWN_ERRORS = f"""
 SELECT {literal(Kind.UNKNOWN_ERROR)}, service, instance, origin, '', '', '', '', '', time, time,
-    false, false, id
+    false, false, id, 0
 FROM (
     SELECT *,
         CASE WHEN caller = '' OR caller LIKE '%status.go:%' THEN pattern ELSE caller END AS origin
@@ -204,7 +205,7 @@ def _query(rule: RequestRule) -> str:
     return f"""
         SELECT {kind}, service, instance, {rule.subject}, {rule.reason}, {rule.policy},
             {rule.address}, {rule.resource}, {rule.client}, {rule.start}, {rule.end}, true,
-            {rule.is_presumed}, id
+            {rule.is_presumed}, id, CASE WHEN is_stream THEN 0 ELSE duration END
         FROM {rows}
         WHERE ({rule.where}) AND is_health_check = {rule.of_health_checks}
             AND work NOT IN ('client_side', 'etcd')
@@ -218,7 +219,8 @@ def create_evidence(store: Store) -> None:
     store.run(f"""
         CREATE TABLE evidence (
             second_id UBIGINT, kind VARCHAR, {", ".join(f"{name} VARCHAR" for name in texts)},
-            start BIGINT, "end" BIGINT, is_request BOOLEAN, is_presumed BOOLEAN, row_id BIGINT
+            start BIGINT, "end" BIGINT, is_request BOOLEAN, is_presumed BOOLEAN, row_id BIGINT,
+            took BIGINT
         )
     """)
     for query in (*map(_query, REQUEST_RULES), _MATCHED_LINES, _UNKNOWN_ERRORS):
@@ -227,6 +229,7 @@ def create_evidence(store: Store) -> None:
             SELECT hash(concat_ws('|', kind, {FIELDS}, is_request, is_presumed, start // {SECOND})),
                 kind,
                 {", ".join(f"coalesce({name}, '')" for name in texts)},
-                start, "end", is_request, coalesce(is_presumed, false), row_id
-            FROM ({query}) found (kind, {FIELDS}, start, "end", is_request, is_presumed, row_id)
+                start, "end", is_request, coalesce(is_presumed, false), row_id, took
+            FROM ({query})
+                found (kind, {FIELDS}, start, "end", is_request, is_presumed, row_id, took)
         """)

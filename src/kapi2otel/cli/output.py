@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, TextIO
 
 from kapi2otel.model.counts import Count
 from kapi2otel.model.text import printable
-from kapi2otel.model.words import counted, period
+from kapi2otel.model.words import counted, period, shortened
 
 if TYPE_CHECKING:
     from kapi2otel.pipeline.summary import Summary
 
 _PROGRESS_AFTER_SECONDS = 1.0
+_LONGEST_NAME = 100
 
 
 class _StatusLine:
@@ -82,7 +83,8 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
         read += f", {period(summary.first, summary.last)}"
     lines = [f"{read}."]
     if number := counts[Count.FILES_PASSED_OVER]:
-        named = ", ".join(summary.passed_over[:3]) + (", … (see --summary)" if number > 3 else "")
+        named = ", ".join(shortened(name, _LONGEST_NAME) for name in summary.passed_over[:3])
+        named += ", … (see --summary)" if number > 3 else ""
         lines.append(f"Passed over {counted(number, 'file')} with no log of its own: {named}.")
     if number := counts[Count.FILES_ALREADY_SENT]:
         lines.append(f"Skipped {counted(number, 'file')} that the state file shows as sent.")

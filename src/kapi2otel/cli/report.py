@@ -72,9 +72,9 @@ def report(
 
     files = {}
     if html:
-        from kapi2otel.report.page import render_page
+        from kapi2otel.report.page.render import render_page
 
-        files[html] = render_page(content, command=_command(reading), ui_url=ui_url)
+        files[html] = render_page(content, arguments=_arguments(reading), ui_url=ui_url)
     if markdown:
         from kapi2otel.report.markdown import render_markdown
 
@@ -103,7 +103,7 @@ def _check(content: "Report", fail_on: tuple[str, ...], reading: Reading) -> Non
     reading.code_of_the_check = _CHECK_FAILED * any(failed[check] for check in fail_on)
 
 
-def _command(reading: Reading) -> list[str] | None:
+def _arguments(reading: Reading) -> list[str] | None:
     """Return the arguments that read the same input again, if any can."""
     options = reading.options
     if options.redact or not all(
@@ -114,7 +114,8 @@ def _command(reading: Reading) -> list[str] | None:
     flags = {"--year": options.year, "--timezone": zone, "--id-salt": options.id_salt}
     flags["--slow-after"] = f"{options.slow_after}ns" if options.slow_after != SLOW else None
     given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
-    return [valid_unicode(word) for word in (*reading.arguments, *given)]
+    paths = [f"./{name}" if name.startswith("-") else name for name in reading.arguments]
+    return [valid_unicode(word) for word in (*paths, *given)]
 
 
 def _name(reading: Reading) -> str:

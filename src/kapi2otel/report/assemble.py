@@ -80,7 +80,7 @@ def build_report(
 ) -> Report:
     context = Context(store, diagnose(store, select), facts, select, rows or ROWS)
     sections = [analysis(context) for analysis in _ANALYSES]
-    return Report(_heading(context), screen_of(context.diagnosis, facts.time), sections, context)
+    return Report(_heading(context), screen_of(context), sections, context)
 
 
 def _heading(context: Context) -> str:

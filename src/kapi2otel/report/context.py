@@ -1,7 +1,10 @@
 """What every analysis is given."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 
+from kapi2otel.diagnose.coverage import ENTRIES
 from kapi2otel.diagnose.diagnosis import Diagnosis
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.report.model import InputFacts
@@ -16,6 +19,17 @@ class Context:
     input: InputFacts
     select: Select
     rows: int  # that a table may have
+
+    @cached_property
+    def _folder(self) -> str:
+        files = self.store.all(f"SELECT min(file), max(file) FROM {ENTRIES}")[0]
+        first, last = ((name or "").split("/")[:-1] for name in files)
+        shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+        return "".join(f"{name}/" for name, _ in shared)
+
+    def short(self, place: str) -> str:
+        """Leave out the folder that holds all of the input."""
+        return place.removeprefix(self._folder)
 
     def has_incident(self, *kinds: EpisodeKind) -> bool:
         """Tell whether an incident, or what follows from one, is of one of these kinds."""

@@ -34,7 +34,8 @@ def _lines(report: Report, top: int | None) -> Iterator[str]:
             yield f"- **{label}:** {_text(text)}" + (f" ({_text(place)})" if place else "")
         if others := story.episode.citations[1:]:
             yield "- **More evidence:**"
-            yield from (f"  - {_text(each.says)} ({_text(each.place)})" for each in sorted(others))
+            for each in sorted(others):
+                yield f"  - {_text(each.says)} ({_text(report.context.short(each.place))})"
     if (untold := len(screen.stories) - (top or STORIES)) > 0:
         yield from ("", f"… and {words.counted(untold, 'more incident')}: see `--top`.")
     for note in screen.notes:

@@ -12,6 +12,7 @@ from kapi2otel.diagnose.intervals import Intervals
 from kapi2otel.model import words
 from kapi2otel.model.places import CONTROL_PLANE
 from kapi2otel.model.units import MINUTE, SECOND, rfc3339
+from kapi2otel.report.context import Context
 from kapi2otel.report.model import TimeRange
 
 STORIES = 3  # that a short report tells
@@ -42,8 +43,9 @@ class Screen(NamedTuple):
     minor: list[Episode]  # the weightiest first
 
 
-def screen_of(diagnosis: Diagnosis, time: TimeRange) -> Screen:
-    stories = [_story(each, diagnosis, time) for each in diagnosis.incidents]
+def screen_of(context: Context) -> Screen:
+    diagnosis, time = context.diagnosis, context.input.time
+    stories = [_story(each, context) for each in diagnosis.incidents]
     others = [each for each in diagnosis.episodes if each.follows is None and not each.is_incident]
     others.sort(key=lambda each: (each.kind != "slower", -each.evidence.count))
     clean = [each for each in others if each.reason == "shutdown" and each.subject in CONTROL_PLANE]
@@ -93,7 +95,8 @@ def when(episode: Episode, time: TimeRange) -> str:
     return f"for {words.format_length(length)} from {start}" if length >= SECOND else f"at {start}"
 
 
-def _story(episode: Episode, diagnosis: Diagnosis, time: TimeRange) -> Story:
+def _story(episode: Episode, context: Context) -> Story:
+    diagnosis, time = context.diagnosis, context.input.time
     count = len(diagnosis.incidents)
     rank = f" {diagnosis.incidents.index(episode) + 1} of {count}" if count > 1 else ""
     presumed = " (presumed)" * episode.is_presumed
@@ -106,13 +109,20 @@ def _story(episode: Episode, diagnosis: Diagnosis, time: TimeRange) -> Story:
     elif episode.is_ongoing:
         facts.append(Fact("Ongoing", "It had not ended when the input did."))
     quoted = episode.citations[0]
-    facts.append(Fact("Why", words.shortened(quoted.says, _LONGEST_QUOTE), quoted.place))
+    facts.append(Fact("Why", _new_in(quoted.says, episode), quoted.place))
     effects = [each for each in diagnosis.episodes if each.follows and each.root() is episode]
     effects.sort(key=lambda each: not each.is_major)
     facts += [Fact("Led to", f"{each.what} ({clock(each.start, time)})") for each in effects[:3]]
     if len(effects) > 3:
         facts.append(Fact("Led to", words.counted(len(effects) - 3, "more episode")))
+    facts = [fact._replace(place=context.short(fact.place)) for fact in facts]
     return Story(episode, headline.strip(), [*facts, Fact("Next", episode.next)])
+
+
+def _new_in(quote: str, episode: Episode) -> str:
+    """Go wraps an error in those of its callers. Begin after those that name the subject."""
+    _, named, rest = quote.rpartition(f'"{episode.subject}": ')
+    return words.shortened(rest if named else quote, _LONGEST_QUOTE)
 
 
 def impact_of(episode: Episode) -> str:

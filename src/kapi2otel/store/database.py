@@ -119,17 +119,15 @@ class Store:
     def value(self, query: str) -> Any:
         return self.all(query)[0][0]
 
-    def requests(self, chosen: str) -> dict[int, Request]:
-        """Return the requests whose ids a query gives, by id and in its order."""
-        ids = [each for each, *_ in self.all(chosen)]
+    def requests(self, ids: list[int]) -> Iterator[tuple[int, Request]]:
+        """Yield these requests in the same order, each with its id."""
         names = [each.name for each in schema.fields_of(Request)]
         columns = ", ".join(f'"{name}"' for name in names)
-        found = {}
-        for id_, *values in self.each(
-            f"SELECT id, {columns} FROM all_requests WHERE id IN {literal(ids)}"
-        ):
-            found[id_] = msgspec.convert(_present(dict(zip(names, values, strict=True))), Request)
-        return {id_: found[id_] for id_ in ids}
+        for first in range(0, len(ids), _FETCHED_AT_ONCE):
+            some = ids[first : first + _FETCHED_AT_ONCE]
+            rows = self.all(f"SELECT id, {columns} FROM all_requests WHERE id IN {literal(some)}")
+            found = {id_: dict(zip(names, values, strict=True)) for id_, *values in rows}
+            yield from ((id_, msgspec.convert(_present(found[id_]), Request)) for id_ in some)
 
     def write_parquet(self, query: str, target: BinaryIO) -> None:
         path = self._folder / "result.parquet"

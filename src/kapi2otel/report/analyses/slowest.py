@@ -29,7 +29,8 @@ class RequestRow:
 def slowest_section(context: Context) -> Section:
     # Of two that took equally long the earlier comes first, in whichever order they were read.
     query = "SELECT id FROM requests WHERE is_slow ORDER BY duration DESC, start, id LIMIT "
-    requests = list(context.store.requests(query + str(context.rows)).values())
+    ids = [id_ for (id_,) in context.store.all(query + str(context.rows))]
+    requests = [request for _, request in context.store.requests(ids)]
     columns = [
         Column("Took"),
         Column("Cause", Fit.TEXT),
@@ -39,7 +40,7 @@ def slowest_section(context: Context) -> Section:
         [
             Cell.duration(in_ms(each.duration)),
             Cell(each.cause + "?" * each.is_presumed, cause=each.cause),
-            Cell(f"{each.operation}, by {each.client} ({each.place})"),
+            Cell(f"{each.operation}, by {each.client} ({context.short(each.place)})"),
         ]
         for each in requests
     ]

@@ -121,6 +121,7 @@ def _cells(stall: int, row: StallRow, within: TimeRange) -> list[Cell]:
 
 def _finding(worst: StallRow, within: TimeRange) -> str:
     return (
-        f"At the worst, from {within.when(worst.start)}, {worst.requests:,} requests were "
-        f"{CAUSE_WORDS[worst.cause]} within {words.format_duration(worst.length_ms * MS)}."
+        f"The worst stall began at {within.when(worst.start)} and lasted "
+        f"{words.format_duration(worst.length_ms * MS)}, with {worst.requests:,} requests "
+        f"{CAUSE_WORDS[worst.cause]}."
     )

@@ -72,18 +72,20 @@ def totals_section(context: Context) -> Section:
         data={"total_ms": in_ms(total), "causes": causes},
         counts=asdict(counts) | {"filtered": context.input.filtered},
         tables=[Table("causes", "The time of slow requests, by cause", columns, rows)],
-        findings=list(_findings(counts, causes, context.input)),
+        findings=list(_findings(counts, causes, context)),
         caveats=_caveats(counts, causes, context.input),
     )
 
 
-def _findings(counts: _Counts, causes: list[CauseRow], facts: InputFacts) -> Iterator[str]:
+def _findings(counts: _Counts, causes: list[CauseRow], context: Context) -> Iterator[str]:
     if not causes:
-        if facts.filtered:
+        if context.input.filtered:
             yield "The input shows no slow request within the filters."
         return
     total = words.format_duration(sum(row.total_ms for row in causes) * MS)
     took = f"{counted(counts.requests, 'slow request')} took {total} in all"
+    if context.diagnosis.incidents:  # or it would be read as the incident's
+        took = f"From start to end, {took}"
     known = [row for row in causes if row.cause != UNKNOWN]
     notable = known[:1] + [row for row in known[1:3] if row.share >= _NOTABLE]
     shares = [f"{percent(row.share)} {CAUSE_WORDS[row.cause]}" for row in notable]

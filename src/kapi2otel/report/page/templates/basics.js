@@ -1,0 +1,71 @@
+// The data, the address, and times. Text from the log enters the page only as text nodes.
+
+const byId = (id) => document.getElementById(id);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const data = JSON.parse(byId("data").textContent);
+const requests = data.rows.map((row) => {
+  const texts = data.fields.map((field, index) => [field, data.texts[row[index]]]);
+  const [id, start, took, line, column, isLogged, isOfTheApi, isListed, sets, webhook] = row.slice(texts.length);
+  return { ...Object.fromEntries(texts), id, start, took, line, column, isLogged, isOfTheApi, isListed, sets, webhook };
+});
+const holdsAll = requests.filter((request) => request.isListed).length >= data.total;
+
+function element(tag, attributes = {}, ...children) {
+  const made = tag.startsWith("svg:")
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag.slice(4))
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+function copyable(text) {
+  const code = element("code", {}, text);
+  const button = element("button", {}, "Copy");
+  button.addEventListener("click", () => {
+    getSelection().selectAllChildren(code);
+    navigator.clipboard?.writeText(text).then(() => (button.textContent = "Copied"), () => {});
+  });
+  return element("span", { class: "copyable" }, code, " ", button);
+}
+
+// The address holds all that is needed to show a view again.
+const here = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const address = (state) => "#" + new URLSearchParams(Object.entries(state).filter(([, value]) => value));
+
+const number = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+function length(ms) {
+  if (ms < 9.95) return `${ms.toFixed(1)} ms`;
+  if (ms < 999.5) return `${Math.round(ms)} ms`;
+  return ms < 100e3 ? `${(ms / 1e3).toFixed(2)} s` : `${(ms / 60e3).toFixed(1)} min`;
+}
+
+// Every time is in UTC, whatever the browser's zone.
+const DAY = 864e5;
+const FIRST = Date.parse(data.chart.first) || 0;
+const LAST = Date.parse(data.chart.last) || 0;
+const iso = (time) => new Date(time).toISOString();
+const dateOf = (time) => iso(time).slice(0, 10);
+const moment = (time) => iso(time).slice(0, 23).replace("T", " ");
+const clock = (time) => moment(time).slice(dateOf(FIRST) === dateOf(LAST) ? 11 : 0);
+const typed = (time) => moment(Math.round(time)).replace(/\.000$/, "");
+
+// Returns undefined for no text, and NaN for one that is no time. A clock means the first day that has it.
+function timeOf(text) {
+  if (!text?.trim()) return undefined;
+  const parts = /^(\d{4}-\d\d-\d\d)?[T ]*(?:(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?))? ?(?:Z|UTC|([+-]\d\d:\d\d))?$/i.exec(text.trim());
+  if (!parts || !(parts[1] || parts[2])) return NaN;
+  const [, date, hour = "0", rest = ":00", offset = "Z"] = parts;
+  const time = Date.parse(`${date ?? dateOf(FIRST)}T${hour.padStart(2, "0")}${rest}${offset}`);
+  return !date && time + 60e3 < FIRST && time + DAY <= LAST ? time + DAY : time;
+}
+
+function showTimes(main, state) {
+  for (const input of all("[data-time]", main)) input.value = state[input.dataset.time] ?? "";
+  const wrong = [state.from, state.to].find((text) => Number.isNaN(timeOf(text)));
+  let problem = wrong ? `“${wrong}” is no time, and is ignored. Write 14:07, or ${typed(FIRST).slice(0, 19)}.` : "";
+  if (timeOf(state.from) > timeOf(state.to)) problem = "The range ends before it begins.";
+  main.querySelector(".problem").textContent = problem;
+}

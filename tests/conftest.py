@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import long_day
 from support.receivers import GrpcReceiver, HttpReceiver
 
 settings.register_profile(
@@ -32,3 +33,11 @@ def http():
 def receiver(request):
     with request.param() as receiver:
         yield receiver
+
+
+@pytest.fixture(scope="session")
+def day(tmp_path_factory):
+    """A generated stretch with chronic noise, an upgrade and a webhook's outage."""
+    folder = tmp_path_factory.mktemp("day")
+    long_day.Day(seed=2, hours=2, rate=3, story="webhook").write(folder)
+    return folder

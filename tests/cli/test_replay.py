@@ -103,3 +103,15 @@ def test_episodes_are_moved_to_the_present_in_their_order(speed, http):
     assert list(map(start_of, spans)) == sorted(map(start_of, spans))
     earliest = before if speed else before - 30 * SECOND  # the example is 21 s long
     assert all(earliest <= start_of(span) < end_of(span) <= time.time_ns() for span in spans)
+
+
+@pytest.mark.parametrize("speed", [[], ["--speed", 100]])
+def test_months_without_an_entry_are_shortened(speed, http, tmp_path):
+    starts = [logs.after(days * 86400) for days in (0, 40, 200)]
+    files = [write(tmp_path, logs.get(n, start, 900), f"{n}.log") for n, start in enumerate(starts)]
+    before = time.time_ns()
+    stderr = run("replay", *files, *speed, *http.flags).stderr
+    roots = sorted((span for span in http.spans if "parentSpanId" not in span), key=start_of)
+    assert [at(values(root)[ORIGINAL]) for root in roots] == [at(f"{start}") for start in starts]
+    assert {end_of(root) - start_of(root) for root in roots} == {900 * MS}
+    assert start_of(roots[0]) > before - 60 * SECOND and "shortened" in stderr.lower()

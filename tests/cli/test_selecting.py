@@ -136,5 +136,6 @@ def test_three_forms_in_one_run_and_markdown_keeps_text_as_text(tmp_path):
     page, text = tmp_path / "r.html", tmp_path / "r.md"
     assert len(report(log, "--html", page, "--markdown", text, "--top", 1)["clients"]) == 1
     assert (
-        r"\<b\>\|\[x\](http\://y)" in text.read_text() and "1 more not listed" in page.read_text()
+        r"\<b\>\|\[x\](http\://y)" in text.read_text()
+        and "leaves out 1 more row" in page.read_text()
     )

@@ -130,6 +130,6 @@ def test_spans_have_the_required_attributes_and_the_scope_a_version():
         for span in spans
         if "db.system.name" in span.attributes
     }
-    assert {"Create", "GuaranteedUpdate"} <= operations
+    assert operations == {"List", "Txn"}
     scope = json.loads(run("convert", EXAMPLE).stdout)["resourceSpans"][0]["scopeSpans"][0]["scope"]
     assert f"{scope['name']} {scope['version']}\n" == run("--version").stdout

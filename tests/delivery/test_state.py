@@ -5,7 +5,6 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
 import threading
 
 import pytest
@@ -23,6 +22,7 @@ from support.common import (
     write,
 )
 from support.envelopes import ENVELOPES
+from support.forked import running_forked, save_often
 from support.receivers import Answer
 
 
@@ -100,12 +100,7 @@ def test_killed_at_fifty_random_moments_it_loses_nothing(http, state, tmp_path):
     events = [logs.audit_event(n, logs.after(0.7 * n - 0.001), 602) for n in range(count)]
     write(tmp_path / "in", "".join(events), "audit.log")
     spans, records = convert(tmp_path, tmp_path / "in")
-    # Small reads and frequent saves make the position move many times within one short run.
-    program = (
-        "from kapi2otel.sources import inputs; from kapi2otel.pipeline import deliver;"
-        "inputs.CHUNK = 3000; deliver._FLUSH_SECONDS = 0; from kapi2otel.cli import main; main()"
-    )
-    command = [COMMAND[0], "-c", program, "send", tmp_path / "in", "--state", state, *http.flags]
+    command = ["send", tmp_path / "in", "--state", state, *http.flags]
     states = set()
     for _ in range(50):
         reached, target = threading.Event(), len(http.calls) + rng.randint(1, 12)
@@ -117,8 +112,8 @@ def test_killed_at_fifty_random_moments_it_loses_nothing(http, state, tmp_path):
             return Answer("dropped", delay=0.01) if len(http.calls) > target else Answer()
 
         http.answer = answer
-        with running(command, stderr=subprocess.DEVNULL) as process:
-            assert reached.wait(60) and process.poll() is None
+        with running_forked(command, save_often) as process:
+            assert reached.wait(60) and process.is_alive()
             threading.Event().wait(rng.uniform(0, 0.004))
         states.add(state.read_text())
     assert len(states) > 20 and len(span_ids(http.spans)) < len(spans)

@@ -1,17 +1,13 @@
 """Each rule on a small invented log, at rates and lengths unlike those of the captures."""
 
 import json
-import random
 
 import pytest
 from support import logs
-from support.common import SECOND, report, run, write
+from support.common import report, run, write
 from support.logs import START, after
 
-from kapi2otel import limits
-from kapi2otel.diagnose.series import Series
-from kapi2otel.diagnose.spells import Evidence, SpellLog, Symptom
-from kapi2otel.model.signs import Sign
+from kapi2otel.diagnose.rules.matching import ETCD_MEMBERS, KUBERNETES
 
 WRITE = {"verb": "update", "objectRef": {"resource": "pods", "namespace": "a", "name": "b"}}
 LIST = {"verb": "list", "requestURI": "/api/v1/pods", "objectRef": {"resource": "pods"}}
@@ -169,23 +165,32 @@ def test_episodes_need_the_whole_input(flag, tmp_path):
     )
 
 
-def test_a_series_is_bounded_and_the_same_in_any_order():
-    seconds = random.Random(1).choices(range(10**6), k=5000)
-    whole, merged = Series(100), Series(100)
-    whole.count(["a"] * 5000, seconds)
-    for start in range(0, 5000, 7):
-        part = Series(100)
-        part.count(["a"] * 7, sorted(seconds)[start : start + 7])
-        merged.absorb(part)
-    assert merged.row("a") == whole.row("a") and sum(whole.row("a")) == 5000
-    assert len(whole.cells) <= 100
+@pytest.mark.parametrize("table", [KUBERNETES, ETCD_MEMBERS], ids=["kubernetes", "etcd"])
+def test_every_rule_is_the_first_to_fit_its_example(table):
+    fitting = {rule.example: (table.match(rule.example) or [None])[0] for rule in table.rules}
+    assert [rule.example for rule in table.rules if fitting[rule.example] is not rule] == []
 
 
-def test_spells_are_bounded_and_lose_no_count():
-    spells, symptom = SpellLog(), Symptom(Sign.SLOW, "kube-apiserver", "a")
-    for second in range(3 * limits.SPELLS):
-        spells.note(
-            symptom, second * SECOND, second * SECOND, lambda: Evidence(0, "f", 1, 0, "", "")
-        )
-    assert len(list(spells)) <= limits.SPELLS
-    assert sum(spell.count for spell in spells) == 3 * limits.SPELLS
+def test_twenty_seconds_of_504s_are_an_incident_whatever_lies_a_year_before(tmp_path):
+    failed = [
+        logs.audit_event(n, after(n / 5), 5, responseStatus={"code": 504}) for n in range(100)
+    ]
+    old = logs.audit_event(999, after(-365 * 86400), 5)
+    for text in ("".join(failed), old + "".join(failed)):
+        assert roots(report(write(tmp_path, text))) == [("timeouts", None, None)]
+
+
+def test_a_flood_of_an_error_that_no_rule_knows_is_quoted(tmp_path):
+    write(tmp_path, traffic(300, 1), "audit.log")
+    lines = [
+        logs.klog(after(200 + n / 3), f"the flux is out of phase by {n}", "E") for n in range(150)
+    ]
+    write(tmp_path, logs.klog(START, "fine") + "".join(lines))
+    result = report(tmp_path)
+    assert result["verdict"] == "cannot_tell"
+    assert all(part in result["finding"][0] for part in ("150 times", "the flux", "not understood"))
+
+
+def test_a_fatal_line_is_an_incident_whatever_it_says(tmp_path):
+    text = logs.klog(START, "fine") + logs.klog(after(600), "the flux is out of phase", "F")
+    assert roots(report(write(tmp_path, text))) == [("restart", "crash", "kube-apiserver")]

@@ -2,12 +2,15 @@
 
 import gzip
 import json
+from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 
 import pytest
-from support import score_episodes
-from support.common import INCIDENTS, installed_command, invoke, json_items, report, values, write
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import logs, score_episodes
+from support.common import INCIDENTS, invoke, json_items, report, values, write
 
 CAPTURE = INCIDENTS / "1.32-v2"
 FILES = sorted(CAPTURE.glob("*/*.gz"))
@@ -20,8 +23,8 @@ def diagnosed():
 
 @pytest.mark.parametrize("capture", sorted(INCIDENTS.iterdir()), ids=lambda path: path.name)
 def test_the_injected_faults_are_found_and_nothing_else(capture):
-    score = score_episodes.score(installed_command(), [capture])
-    assert score.passes, score.remarks
+    score = score_episodes.score(report, [capture])
+    assert score.remarks == []
     assert score.visible or "healthy" in capture.name
 
 
@@ -90,5 +93,26 @@ def test_a_copy_of_the_logs_adds_no_replica_and_no_episode(copied, tmp_path):
 
 def test_a_replica_is_selected_by_the_name_that_the_report_gives_it():
     (replica,) = report(*FILES, "--where", "instance=cp-a")["instances"]
-    assert replica["instance"].endswith("cp-a/kube-apiserver.log")
+    assert replica["instance"] == "cp-a"
     assert "The filters" in report(*FILES, "--where", "instance=cp")["finding"][0].split(". ")[1]
+
+
+def story_of(result):
+    keys = "kind", "reason", "subject", "start", "end", "severity"
+    return [[episode[key] for key in keys] for episode in result["episodes"]]
+
+
+@settings(max_examples=5)
+@given(st.lists(st.sampled_from([-365, -7, -1, 1, 7, 365]), min_size=1, max_size=3, unique=True))
+def test_healthy_events_far_away_change_no_episode(tmp_path_factory, days):
+    then = datetime.fromisoformat(diagnosed()["time"]["first"]).replace(tzinfo=None)
+    events = [logs.audit_event(n, then + timedelta(day), 5) for n, day in enumerate(sorted(days))]
+    far = write(tmp_path_factory.mktemp("far"), "".join(events), "old-audit.log")
+    assert story_of(report(*FILES, far)) == story_of(diagnosed())
+
+
+def test_a_window_changes_no_cause():
+    incident = next(each for each in diagnosed()["episodes"] if each["kind"] == "heavy_client")
+    narrow = report(*FILES, "--since", incident["start"], "--until", incident["end"])
+    assert narrow["episodes"] and all(each in story_of(diagnosed()) for each in story_of(narrow))
+    assert "heavy_client" in [each["kind"] for each in narrow["episodes"] if not each["follows"]]

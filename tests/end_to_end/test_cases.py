@@ -1,16 +1,22 @@
+"""Small inputs with known results."""
+
 import json
 
 import pytest
 from support import check_cases
-from support.common import CASES, invoke, report
+from support.common import CASES, FAILURES, REVIEW_CASES, invoke, report
 
-EXPECTED = json.loads((CASES / "cases.json").read_text())
+EXPECTED = [
+    pytest.param(folder, name, case, id=name)
+    for folder in (CASES, FAILURES, REVIEW_CASES)
+    for name, case in json.loads((folder / "cases.json").read_text()).items()
+]
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_a_small_case_with_a_known_result(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(CASES)
-    arguments = [name, *EXPECTED[name].get("args", [])]
+@pytest.mark.parametrize(("folder", "name", "case"), EXPECTED)
+def test_a_small_case_with_a_known_result(folder, name, case, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder)
+    arguments = [name, *case.get("args", [])]
     spans, logs = tmp_path / "spans.jsonl", tmp_path / "logs.jsonl"
     invoke("convert", *arguments, "-o", spans, "--logs-output", logs)
     facts = check_cases.facts_of_conversion(
@@ -18,5 +24,31 @@ def test_a_small_case_with_a_known_result(name, tmp_path, monkeypatch):
         list(check_cases.read_otlp(logs, "Logs", "logRecords")),
     )
     facts |= check_cases.facts_of_report(report(*arguments))
-    facts |= {"exit": [0], "text_absent": invoke("report", *arguments).stdout}
-    assert list(check_cases.faults(EXPECTED[name]["expect"], facts)) == []
+    facts["exit"] = [0]
+    if "text_absent" in case["expect"]:
+        facts["text_absent"] = invoke("report", *arguments).stdout
+    assert list(check_cases.faults(case["expect"], facts)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "column"), [("gke-lists.json", "unbounded_lists"), ("cached-pages", "uncached_lists")]
+)
+def test_a_list_is_not_held_against_its_maker_without_cause(name, column):
+    load = report(REVIEW_CASES / name)["load"]
+    assert load["requests"] > 0 == load[column]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("command-failed.log", "couldn't init admission plugin"), ("stopped-leader", "missing.crt")],
+)
+def test_a_failed_start_is_quoted(name, words):
+    assert words in report(REVIEW_CASES / name)["finding"][0]
+
+
+def test_a_streamed_list_is_a_list_with_no_limit():
+    assert report(REVIEW_CASES / "watch-list")["load"]["unbounded_lists"] == 12
+
+
+def test_the_wait_for_etcds_newest_revision_is_etcds():
+    assert report(REVIEW_CASES / "release-1.37.log")["causes"][0]["cause"] == "etcd"

@@ -3,19 +3,16 @@ import json
 import logging
 import random
 import re
-from collections import Counter
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import logs
-from support.common import FORMS, capture_text, json_items, read, records_of, run, write
+from support.common import FORMS, capture_text, invoke, json_items, read, records_of, run, write
 from support.envelopes import ENVELOPES
 
 from kapi2otel import InputError, limits
 from kapi2otel.otlp import jsonlines, protobuf
-from kapi2otel.report.assemble import Reporter, digest
-from kapi2otel.report.model import Coverage, TimeRange
 from kapi2otel.report.waterfall import lay_out
 
 SHRAPNEL = [
@@ -68,10 +65,12 @@ def fuzz_seeds():
 @pytest.mark.parametrize("seed", range(4))
 def test_no_damage_crashes_a_reader_an_encoder_or_the_report(seed, tmp_path, caplog):
     caplog.set_level(logging.ERROR)
-    rng, seeds, reporter, spans = random.Random(seed), fuzz_seeds(), Reporter(), 0
-    for _ in range(400):
+    rng, seeds, spans = random.Random(seed), fuzz_seeds(), 0
+    for number in range(400):
         try:
-            result = records_of(write(tmp_path, mangle(rng.choice(seeds), rng)))
+            result = records_of(
+                write(tmp_path / "in", mangle(rng.choice(seeds), rng), f"{number % 100}.txt")
+            )
         except InputError:
             continue
         traced = [request for request in result.requests if request.trace]
@@ -81,9 +80,9 @@ def test_no_damage_crashes_a_reader_an_encoder_or_the_report(seed, tmp_path, cap
         for request in traced:
             assert all(0 < span.start <= span.end < 2**63 for span in request.trace.spans)
             lay_out(request)
-        reporter.add(digest(result))
-    coverage = Coverage(TimeRange("2024", "2026", False, True), Counter())
-    assert spans > 1000 and json.loads(reporter.report("", coverage).as_json())
+    outputs = "--html", tmp_path / "page.html", "--markdown", tmp_path / "text.md"
+    whole = invoke("report", tmp_path / "in", "--json", "--jobs", 1, *outputs, code=3)
+    assert spans > 1000 and json.loads(whole.stdout)["slowest"]
 
 
 def marked_log():

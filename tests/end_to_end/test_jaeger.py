@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from support import logs
 from support.browser import chromium_page
-from support.common import capture, read, run, write
+from support.common import CHANGES, capture, read, run, write
 from support.jaeger import jaeger
 
 LOG, YEAR = capture("1.29.4-text-v3"), 2025
@@ -72,12 +72,45 @@ def test_of_3000_traces_the_search_link_finds_the_slowest_and_survives_the_form(
             "send", log, *server.flags, "--signals", "traces,episodes", "--max-rate", 1500
         ).stderr
         server.wait_for_what_was_sent()
-        search, episode = re.findall(rf"{server.ui_url}/search\S+", stderr)
+        (search,) = re.findall(rf"{server.ui_url}/search\S+", stderr)
         query = dict(parse_qsl(urlsplit(search).query))
         found = {trace["traceID"].zfill(32) for trace in server.search(**query)}
-        of_the_episode = server.search(**dict(parse_qsl(urlsplit(episode).query)))
+        of_the_episode = server.search(**query | {"service": "kapi2otel", "minDuration": "0s"})
     slowest = sorted(range(3000), key=lengths.__getitem__)[-10:]
     assert {logs.audit_id(n).replace("-", "") for n in slowest} <= found
     assert int(query["start"]) % 60_000_000 == int(query["end"]) % 60_000_000 == 0
-    assert "episode: etcd" in str(of_the_episode)
+    (episode,) = of_the_episode
+    assert episode["traceID"].zfill(32) not in found
+    assert f"/trace/{episode['traceID'].zfill(32)}  incident: etcd" in stderr
+    assert "Longest First" in stderr
     assert logs.audit_id(slowest[-1]).replace("-", "") in str(of_the_episode)
+
+
+def test_an_incidents_link_leads_to_the_requests_that_failed_fast():
+    with jaeger() as server:
+        stderr = run(
+            "send", CHANGES / "webhook", *server.flags, "--signals", "traces,episodes"
+        ).stderr
+        server.wait_for_what_was_sent()
+        (link,) = re.findall(r"(\S+)  incident: webhook", stderr)
+        query = dict(parse_qsl(urlsplit(re.search(r"\S+/search\S+", stderr)[0]).query))
+        query |= {"minDuration": "0s", "limit": 1000}
+        failed = server.search(**query, tag="http.response.status_code:500")
+        episodes = server.search(**query | {"service": "kapi2otel"})
+    (span,) = next(each for each in episodes if link.endswith(each["traceID"]))["spans"]
+    linked = {reference["traceID"] for reference in span["references"]}
+    assert linked and linked <= {trace["traceID"] for trace in failed}
+
+
+def test_only_a_call_to_etcd_is_drawn_as_a_database(loaded):
+    server, (search_link, *_) = loaded
+    traces = server.search(**dict(parse_qsl(urlsplit(search_link).query)))
+    spans = [span for trace in traces for span in trace["spans"]]
+    of_a_database = {
+        span["operationName"]
+        for span in spans
+        for tag in span["tags"]
+        if tag["key"] == "db.system.name"
+    }
+    assert "Txn call completed" in of_a_database
+    assert "GuaranteedUpdate etcd3" in {span["operationName"] for span in spans} - of_a_database

@@ -1,20 +1,19 @@
 """Each fast path is a special case of the general one, and must give the same."""
 
 import json
-from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import logs
-from support.common import invoke, report, run, write
+from support.common import report, write
 from support.logs import after
 
 from kapi2otel import limits
-from kapi2otel.diagnose.load import hit_of
-from kapi2otel.model.entries import FOR_A_DIAGNOSIS, FastRequests
-from kapi2otel.pipeline import slices, steps
+from kapi2otel.formats import access, audit_batches
+from kapi2otel.model.entries import Wants
 from kapi2otel.pipeline.logs import text_as_input
 from kapi2otel.pipeline.options import Options, View, as_they_are
 from kapi2otel.pipeline.run import Run
@@ -46,16 +45,22 @@ def some_requests(*own_fields):
     return st.lists(request, min_size=4, max_size=25)
 
 
-def seen(text, fast):
-    """Return each request as the load counts it, the ones that have traces, and the counts."""
-    view = View(FOR_A_DIAGNOSIS._replace(fast_requests=fast), as_they_are)
-    summary, hits, traced = Summary(lambda text: None), Counter(), []
+def seen(text):
+    """Return the requests, the counts and the time range."""
+    view = View(Wants(only_trouble=True, fast_requests=True), as_they_are)
+    summary, requests = Summary(lambda text: None), []
     for output in Run(text_as_input(text, Options()), Options(), view, summary).outputs():
-        for records in output.products:
-            hits.update(hit for some in records.hits.values() for hit in some)
-            hits.update(map(hit_of, records.requests))
-            traced += [request.trace for request in records.requests if request.trace]
-    return hits, traced, summary.counts, summary.first, summary.last
+        requests += [request for records in output.products for request in records.requests]
+    return (
+        sorted(requests, key=lambda each: each.line),
+        +summary.counts,
+        summary.first,
+        summary.last,
+    )
+
+
+def none_is_usual(batch, places, facts):
+    return range(batch.line_count)
 
 
 @settings(max_examples=60)
@@ -78,7 +83,9 @@ def test_audit_events(events):
     )
     exported = "".join(json.dumps({"message": line}) + "\n" for line in text.splitlines())
     for form in (text, exported):
-        assert seen(form, FastRequests.COUNTED) == seen(form, FastRequests.KEPT)
+        with patch.object(audit_batches, "read_usual_events", none_is_usual):
+            general = seen(form)
+        assert seen(form) == general
 
 
 @settings(max_examples=60)
@@ -90,7 +97,9 @@ def test_access_lines(lines):
         )
         for number, (path, query, ms, status, verb) in enumerate(lines)
     )
-    assert seen(text, FastRequests.COUNTED) == seen(text, FastRequests.KEPT)
+    with patch.object(access, "_usual_request", return_value=None):
+        general = seen(text)
+    assert seen(text) == general
 
 
 def audit_log(first, last):
@@ -103,38 +112,15 @@ def audit_log(first, last):
     "damage",
     ["", "a stray line\n", '{"kind":"Event","apiVersion":"audit.k8s.io/v1",}\n', "\0\0\0\0"],
 )
-@pytest.mark.parametrize("run_bytes", [100, 3_000, 20_000])  # less than a line, to a whole slice
-def test_a_file_read_in_slices(damage, run_bytes, tmp_path, monkeypatch):
+def test_damage_in_a_batch_costs_no_other_event(damage, tmp_path):
     log = write(tmp_path, audit_log(0, 400) + damage + audit_log(400, 900)[:-20], "audit.log")
-    copy = write(tmp_path, audit_log(600, 1200), "later.log")
-    whole = report(log, copy)
-    monkeypatch.setattr(limits, "SLICE_BYTES", 20_000)
-    monkeypatch.setattr(slices, "CHUNK", run_bytes)
-    sliced = report(log, copy)
-    for row in (
-        whole["slowest"] + sliced["slowest"]
-    ):  # an event in both files may be cited in either
-        lines = Path(row.pop("file")).read_text().split("\n")
-        assert row["audit_id"] in lines[row.pop("line") - 1]
-    assert sliced == whole
-    assert whole["load"]["requests"] == 1200
+    result = report(log, write(tmp_path, audit_log(600, 1200), "later.log"))
+    for row in result["slowest"]:
+        assert row["audit_id"] in Path(row["file"]).read_text().split("\n")[row["line"] - 1]
+    assert result["load"]["requests"] == 1200
 
 
-def test_a_file_that_is_cut_after_its_slices_were_found(tmp_path, monkeypatch):
-    log = write(tmp_path, audit_log(0, 900), "audit.log")
-    monkeypatch.setattr(limits, "SLICE_BYTES", log.stat().st_size // 2)
-
-    def cut_and_read(*arguments):
-        log.write_text(audit_log(0, 100))
-        slices.read_slice(*arguments)
-
-    monkeypatch.setattr(steps, "read_slice", cut_and_read)
-    result = invoke("report", log, "--json", "--jobs", 1, code=3)
-    assert "audit.log: it is cut short" in result.stderr
-    assert json.loads(result.stdout)["load"]["requests"] >= 100
-
-
-def test_gathered_turns_give_the_same_as_single_ones(tmp_path, monkeypatch):
+def test_gathered_batches_give_the_same_as_single_ones(tmp_path, monkeypatch):
     for replica, first in (("a", 0), ("b", 1)):
         lines = [
             logs.access_line(n, after(n), 900 if n % 50 < 2 else 5, 200, "GET", "/api/v1/pods")
@@ -147,12 +133,3 @@ def test_gathered_turns_give_the_same_as_single_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "GATHERED_TEXT", 1)
     assert together == report(tmp_path)
     assert together["load"]["requests"] == 1200
-
-
-def test_slices_give_the_same_for_any_number_of_jobs(tmp_path):
-    log = write(tmp_path, audit_log(0, 25_000), "audit.log")
-    assert log.stat().st_size > limits.SLICE_BYTES
-    assert (
-        run("report", log, "--json", "--jobs", 2).stdout
-        == run("report", log, "--json", "--jobs", 1).stdout
-    )

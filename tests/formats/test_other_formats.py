@@ -68,7 +68,7 @@ def test_a_gke_entry_is_a_request_without_its_bodies(tmp_path):
         "/api/v1/namespaces/hay/pods/rake-1",
         "baler@example.com",
     )
-    assert (pod.status, pod.cause, pod.duration, pod.source.cluster) == (
+    assert (pod.status, pod.cause, pod.duration, pod.trace.source.cluster) == (
         429,
         "webhook",
         2830.2 * MS,

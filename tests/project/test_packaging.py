@@ -25,6 +25,6 @@ def test_a_wheel_holds_the_grammar_and_the_templates(tmp_path):
 def test_the_public_api():
     assert sorted(kapi2otel.__all__) == [
         *("BlockError", "Error", "InputError", "LogRecord", "Span", "Trace"),
-        *("parse_block", "read_log", "to_readable_spans"),
+        *("parse_block", "read_log", "read_report", "read_requests", "to_readable_spans"),
     ]
     assert all(callable(getattr(kapi2otel, name)) for name in kapi2otel.__all__)

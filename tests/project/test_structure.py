@@ -45,7 +45,7 @@ def test_no_package_imports_a_later_one():
 @pytest.mark.parametrize("package", WITHOUT_IO)
 def test_the_core_does_no_io_and_reads_no_clock(package):
     used = {
-        name.split(".")[0] for path in (SOURCE / package).glob("*.py") for name in imports_of(path)
+        name.split(".")[0] for path in (SOURCE / package).rglob("*.py") for name in imports_of(path)
     }
     assert not used & {"os", "sys", "time", "socket", "sqlite3", "tempfile", "subprocess"}
 

@@ -22,10 +22,10 @@ def requests(name):
 )
 def test_one_request_and_its_cause(name, milliseconds, cause, basis):
     (request,) = requests(name)
-    assert (request.duration, request.cause, request.cause_basis) == (
+    assert (request.duration, request.cause, request.is_presumed) == (
         milliseconds * MS,
         cause,
-        basis,
+        basis == "presumed",
     )
 
 
@@ -80,7 +80,7 @@ def test_webhooks_that_failed(name, failing):
     result = reported(name)
     rows = result["failing_webhooks"]
     assert [(row["name"], row["count"], row["failed_closed"]) for row in rows] == failing
-    assert ("No failure was logged" in result["finding"][0]) == (not failing)
+    assert ("No failure was recognised" in result["finding"][0]) == (not failing)
 
 
 def test_an_error_of_several_lines_has_a_pattern_of_its_own():

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 from support import logs, score_etcd
-from support.common import CASES, ETCD, MS, installed_command, invoke, read, report, write
+from support.common import CASES, ETCD, MS, invoke, read, report, write
 from support.logs import START, after
 
 JSON_FORM, TEXT_FORM = ETCD / "etcd3.5-k1.34", ETCD / "etcd3.4-text-k1.30"
@@ -53,18 +53,17 @@ def shifted(capture, folder, seconds):
     return [capture / "kube-apiserver.log.gz", *paths]
 
 
-@pytest.mark.parametrize("captures", [[JSON_FORM, TEXT_FORM], [ETCD / "etcd3.4-zap-k1.33"]])
-def test_pairs_and_reasons_against_the_truth(captures):
-    passes, figures = score_etcd.score(installed_command(), captures)
-    assert passes, figures
+def test_pairs_and_reasons_are_as_docs_diagnosis_says():
+    score = score_etcd.score(sorted(ETCD.iterdir()))
+    assert (score["pairs"], score["stated"], score["episodes"]) == (274, 21, 39)
+    assert score["found"] >= 249 and score["wrong joins"] <= 3
+    assert (score["stated right"], score["wrong reasons"]) == (21, 0)
 
 
 @pytest.mark.parametrize("seconds", [-1.5, 0.04, 1.5])
 def test_the_join_holds_when_the_clocks_differ(seconds, tmp_path):
     truth = json.loads((JSON_FORM / "truth.json").read_text())
-    verdicts = list(
-        score_etcd.judge_joins(installed_command(), shifted(JSON_FORM, tmp_path, seconds), truth)
-    )
+    verdicts = list(score_etcd.judge_joins(shifted(JSON_FORM, tmp_path, seconds), truth))
     assert verdicts.count("found") >= 0.85 * verdicts.count("pairs")
     assert verdicts.count("wrong joins") <= 0.03 * verdicts.count("found")
 

@@ -87,7 +87,7 @@ def test_a_later_trace_bounds_a_webhook_but_not_the_update_around_it():
         (800, "upper_bound"),
         (601, "exact"),
     ]
-    assert [span.kind for span in trace.spans[1:5]] == ["client"] * 4
+    assert [span.kind for span in trace.spans[1:5]] == ["internal", "client", "client", "client"]
 
 
 def test_a_completed_transaction_does_not_settle_the_end():
@@ -96,7 +96,11 @@ def test_a_completed_transaction_does_not_settle_the_end():
         ' ---"Txn call completed" 600ms (10:00:00.600)]',
     )
     assert ends(trace) == [(1000, "upper_bound")]
-    assert trace.spans[1].attributes["db.system.name"] == "etcd"
+    # Admission runs inside the update, so only its transaction is a call to a database.
+    assert [(span.kind, span.attributes.get("db.system.name")) for span in trace.spans[1:]] == [
+        ("internal", None),
+        ("client", "etcd"),
+    ]
     assert trace.root.attributes["kapi2otel.time.unknown_ms"] == 400
 
 

@@ -1,14 +1,8 @@
 import json
-import random
-import statistics
 
-import pytest
 from support import logs
-from support.common import CASES, FORMS, MS, capture, run
+from support.common import CASES, FORMS, capture, run
 from support.logs import START, after
-
-from kapi2otel.diagnose.load import OTHERS
-from kapi2otel.report.ranking import Ranking
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
 
@@ -89,16 +83,22 @@ def test_what_is_unknown_is_said_only_if_it_is_much():
     assert "unknown" not in str(report(CASES / "audit-cause")["finding"])
 
 
-def test_a_ranking_is_bounded_and_its_median_close():
-    rng, ranking = random.Random(1), Ranking()
-    durations = [int(rng.lognormvariate(21, 1)) for _ in range(10_000)]
-    for number, duration in enumerate(durations):
-        ranking.add("busy", duration, "etcd", failed=False)
-        ranking.add(f"rare-{number}", MS, "etcd", failed=False)
-    rows = ranking.worst(10**6)
-    assert (rows[0].name, rows[-1].name) == ("busy", OTHERS)
-    assert len(rows) <= 2001 and sum(row.count for row in rows) == 20_000
-    assert rows[0].median_ms == pytest.approx(statistics.median(durations) / MS, rel=0.005)
+def test_counts_are_exact_however_many_keys_there_are():
+    text = "".join(
+        logs.audit_event(n, after(n), 600 + n, user={"username": f"u{n % 2500}"})
+        for n in range(2501)
+    )
+    result = report("--top", 3000, input=text)
+    users = {row["name"]: row["requests"] for row in result["load"]["by_user"]}
+    assert users == {f"u{n}": 1 for n in range(2500)} | {"u0": 2}
+    assert result["operations"][0]["median_ms"] == 600 + 1250
+
+
+def test_fast_lists_that_bypass_the_cache_are_counted():
+    version = logs.klog(START, "Version: v1.29.4", caller="server.go:148")
+    uris = ["/api/v1/pods"] * 5 + ["/api/v1/pods?resourceVersion=0"] * 2
+    lists = [logs.access_line(n, after(1 + n), 3, 200, "LIST", uri) for n, uri in enumerate(uris)]
+    assert report(input=version + "".join(lists))["load"]["uncached_lists"] == 5
 
 
 def test_a_page_with_no_requests(tmp_path):

@@ -17,14 +17,16 @@ def records(folder):
 
 
 def test_select_keeps_what_overlaps_the_window_and_counts_the_rest(tmp_path):
-    kept = Select(since=START + 1500 * MS, min_duration=750 * MS)(records(tmp_path))
+    select, kept = Select(since=START + 1500 * MS, min_duration=750 * MS), records(tmp_path)
+    select.mark(kept)
+    select.drop(kept)
     assert [request.duration for request in kept.requests] == [800 * MS]
     assert [log.body for log in kept.logs] == ["line 2"]
-    assert (kept.counts[LeftOut.OUTSIDE_THE_WINDOW], kept.counts[LeftOut.TOO_SHORT]) == (3, 1)
+    assert (kept.counts[LeftOut.OUTSIDE_THE_WINDOW], kept.counts[LeftOut.TOO_SHORT]) == (2, 2)
 
 
 def test_shift_moves_everything_and_keeps_the_true_time(tmp_path):
-    moved = Shift(5 * SECOND)(records(tmp_path))
+    Shift.by(5 * SECOND)(moved := records(tmp_path))
     request, log = moved.requests[0], moved.logs[0]
     assert request.start == request.trace.spans[1].start == log.time == START + 5 * SECOND
     assert at(log.attributes["kapi2otel.original_time"]) == START

@@ -8,9 +8,9 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--d
 
 
 @contextmanager
-def chromium_page(width=1280, height=800):
+def chromium_page(width=1280, height=800, **options):
     executable = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=OFFLINE)
-        yield browser.new_page(viewport={"width": width, "height": height})
+        yield browser.new_page(viewport={"width": width, "height": height}, **options)
         browser.close()

@@ -32,6 +32,7 @@ FORMS = FIXTURES / "forms"
 CASES = FIXTURES / "cases"
 FAILURES = FIXTURES / "failures"
 REVIEW_CASES = FIXTURES / "review-cases"
+CHANGES = FIXTURES / "changes"
 INCIDENTS = FIXTURES / "incidents"
 ETCD = FIXTURES / "etcd"
 CAPTURES = sorted(path.name for path in (FIXTURES / "captures").iterdir())

@@ -9,20 +9,39 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         *("kapi2otel.cli", "kapi2otel.pipeline.run", "kapi2otel.pipeline.deliver"),
-        *(
-            "kapi2otel.delivery.http",
-            "kapi2otel.report.terminal",
-            "kapi2otel.report.page",
-            "kapi2otel.report.terminal_waterfalls",
-        ),
+        *("kapi2otel.delivery.http", "kapi2otel.report.terminal"),
+        *("kapi2otel.report.page.render", "kapi2otel.report.terminal_waterfalls"),
     ]
 )
+
+
+@contextmanager
+def running_forked(arguments, prepare):
+    """Run a command until the block ends, and then kill it. `prepare` is called in it first."""
+    reading, _ = _FORKS.Pipe(duplex=False)
+    settings = list(map(str, arguments)), dict(os.environ), os.getcwd(), prepare
+    process = _FORKS.Process(target=_main, args=(reading, [os.devnull] * 2, *settings))
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.join()
+
+
+def save_often():
+    """Make the position in a state file move many times within one short run."""
+    from kapi2otel.pipeline import deliver
+    from kapi2otel.sources import inputs
+
+    inputs.CHUNK, deliver._FLUSH_SECONDS = 3000, 0
 
 
 def run_forked(arguments, input, env, cwd=None):
@@ -45,9 +64,11 @@ def run_forked(arguments, input, env, cwd=None):
         )
 
 
-def _main(stdin, outputs, arguments, env, cwd):
+def _main(stdin, outputs, arguments, env, cwd, prepare=None):
     from kapi2otel.cli import main
 
+    if prepare:
+        prepare()
     os.dup2(stdin.fileno(), 0)
     for number, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)

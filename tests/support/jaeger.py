@@ -46,6 +46,11 @@ def nanoseconds(time):
     return field(1, time // 10**9) + field(2, time % 10**9)
 
 
+def follows_from(link):
+    ids = field(1, bytes.fromhex(link["traceId"])) + field(2, bytes.fromhex(link["spanId"]))
+    return ids + field(3, 1)
+
+
 def jaeger_span(span):
     trace_id, start = bytes.fromhex(span["traceId"]), int(span["startTimeUnixNano"])
     tags = {"span.kind": KINDS[span["kind"]]} | ({"error": True} if span["status"] else {})
@@ -59,6 +64,7 @@ def jaeger_span(span):
     parts = [
         field(1, trace_id) + field(2, bytes.fromhex(span["spanId"])) + field(3, span["name"]),
         field(4, field(1, trace_id) + field(2, bytes.fromhex(parent))) if parent else b"",
+        *(field(4, follows_from(link)) for link in span.get("links", [])),
         field(6, nanoseconds(start)) + field(7, nanoseconds(int(span["endTimeUnixNano"]) - start)),
         *(field(8, tag(*pair)) for pair in tags.items()),
         field(10, field(1, span["resource"]["service.name"]) + b"".join(process)),
@@ -79,8 +85,13 @@ class Jaeger:
 
     def wait_for_what_was_sent(self):
         def stored():
-            traces = self.search(service="kube-apiserver", start=1, limit=10_000, end=2**52)
-            return sum(len(trace["spans"]) for trace in traces) == len(self.bridge.spans)
+            found = {
+                (span["traceID"], span["spanID"])
+                for service in {span["resource"]["service.name"] for span in self.bridge.spans}
+                for trace in self.search(service=service, start=1, limit=10_000, end=2**52)
+                for span in trace["spans"]
+            }
+            return len(found) == len(self.bridge.spans)
 
         wait_until(stored, "Jaeger to store the spans")
 

@@ -1,7 +1,5 @@
 """Score the episodes of `kapi2otel report --json` against staged incidents.
 
-    python score_episodes.py COMMAND CAPTURE...
-
 Each capture is read three ways: its component logs alone, its audit logs alone, and both. etcd's
 own log is left out. An injected episode counts where it is visible in that input. It is found if
 a reported one has its kind, overlaps it, is a root cause (unless it is a lost leader), and names
@@ -13,9 +11,7 @@ during an injected episode is vague, not false.
 from __future__ import annotations
 
 import json
-import subprocess
-import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -33,20 +29,7 @@ FILES = {"log": "*/kube-*.log.gz", "audit": "*/audit.log.gz"}
 class Score:
     visible: int = 0
     found: int = 0
-    most_false: int = 0  # in any one view of a capture with faults
-    false_when_healthy: int = 0
-    remarks: list[str] = field(default_factory=list)
-
-    @property
-    def passes(self) -> bool:
-        quiet = self.most_false <= 1 and not self.false_when_healthy
-        return quiet and self.found >= 0.9 * self.visible
-
-    def __str__(self) -> str:
-        return (
-            f"found {self.found} of {self.visible}; at most {self.most_false} false root causes "
-            f"in a capture; {self.false_when_healthy} false alarms when healthy"
-        )
+    remarks: list[str] = field(default_factory=list)  # one for each miss or false root cause
 
 
 def overlap(a: Json, b: Json) -> bool:
@@ -84,14 +67,13 @@ def is_false(reported: Json, truth: Json) -> bool:
     return not excused and not any(overlap(reported, other) for other in truth["unplanned"])
 
 
-def score(command: str, captures: Iterable[Path]) -> Score:
+def score(report: Callable[..., Json], captures: Iterable[Path]) -> Score:
     total = Score()
     for capture in captures:
         truth = json.loads((capture / "truth.json").read_text())
         for view, parts in VIEWS.items():
             inputs = sorted(path for part in parts for path in capture.glob(FILES[part]))
-            done = subprocess.run([command, "report", *inputs, "--json"], capture_output=True)
-            reported = json.loads(done.stdout or "{}").get("episodes", [])
+            reported = report(*inputs)["episodes"]
             place = f"{capture.name} ({view})"
             for true in truth["episodes"]:
                 if not any(is_visible(true, part, truth["release"]) for part in parts):
@@ -105,14 +87,4 @@ def score(command: str, captures: Iterable[Path]) -> Score:
                     total.remarks.append(f"{place}: {fault} {true['kind']} at {true['start']}")
             false = [r for r in reported if is_false(r, truth)]
             total.remarks += [f"{place}: false {r['kind']} at {r['start']}" for r in false]
-            if truth["episodes"]:
-                total.most_false = max(total.most_false, len(false))
-            else:
-                total.false_when_healthy += len(false)
     return total
-
-
-if __name__ == "__main__":
-    result = score(sys.argv[1], filter(Path.is_dir, map(Path, sys.argv[2:])))
-    print(*result.remarks, result, sep="\n")
-    sys.exit(not result.passes)

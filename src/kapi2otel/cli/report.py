@@ -87,7 +87,7 @@ def report(
     if as_json:
         click.echo(content.as_json())
     elif not files:
-        from kapi2otel.report.console import new_console
+        from kapi2otel.report.printing import new_console
         from kapi2otel.report.terminal import draw_report
 
         draw_report(new_console(), content, top)

@@ -54,6 +54,7 @@ def requests(
         return
     form = request_forms.as_table if by else request_forms.as_lines
     form = request_forms.as_csv if as_csv else request_forms.as_json if as_json else form
-    sys.stdout.buffer.writelines(
-        form(store, listing)
-    )  # UTF-8, whatever the terminal's own encoding
+    output = sys.stdout.buffer  # UTF-8, whatever the terminal's own encoding
+    for part in form(store, listing):
+        output.write(part)
+    output.flush()

@@ -29,7 +29,7 @@ def show(reading: Reading, top: int, wanted: str | None) -> None:
       kapi2otel show apiserver.log --top 3
       kapi2otel show apiserver.log --id 868f6592
     """
-    from kapi2otel.report.console import new_console
+    from kapi2otel.report.printing import new_console
     from kapi2otel.report.terminal_waterfalls import draw_waterfalls
     from kapi2otel.report.waterfall import lay_out
 

@@ -6,8 +6,8 @@ from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.routes import operation_of
 from kapi2otel.store.database import Store
-from kapi2otel.store.rows import QUOTED
 from kapi2otel.store.schema import literal
+from kapi2otel.store.tables import QUOTED
 
 _MOST = 5
 # These only go with trouble, and do not say what it is.

@@ -12,7 +12,7 @@ from kapi2otel.store.database import Store
 # A create may be a review, which etcd never sees.
 _REQUESTS_BY_SECOND = f"""
 SELECT instance, start // {SECOND}, count(*),
-    count_if(verb IN ('update', 'patch') AND status = 200 AND duration < {SLOW})
+    count(*) FILTER (verb IN ('update', 'patch') AND status = 200 AND duration < {SLOW})
 FROM ended WHERE is_logged_whole GROUP BY ALL ORDER BY ALL
 """
 # A watch began long before the log tells of it.

@@ -16,8 +16,8 @@ SELECT DISTINCT episode, row_id AS id
 FROM members JOIN evidence ON members.second_id::UBIGINT = evidence.second_id
 """
 _BY_USER = f"""
-SELECT episode, who, count(*) AS requests, count_if({HAS_FAILED}),
-    count_if(NOT {HAS_FAILED} AND latency >= {SLOW})
+SELECT episode, who, count(*) AS requests, count(*) FILTER ({HAS_FAILED}),
+    count(*) FILTER (NOT {HAS_FAILED} AND latency >= {SLOW})
 FROM hit JOIN versioned USING (id) GROUP BY episode, who ORDER BY episode, requests DESC, who
 """
 

@@ -13,7 +13,7 @@ from kapi2otel.model.units import MINUTE, SECOND
 
 # A blip of less than this share of the worst is not the same fault, unless it lies close by.
 _COMPARABLE = 0.1
-_CLOSE, _CLOSE_IN_A_FLAP = 30 * SECOND, 10 * MINUTE
+_CLOSE, _FARTHEST = 30 * SECOND, 10 * MINUTE
 # These look alike whatever is behind them, so another of them in between begins a new story.
 _STALLS = ("etcd", "heavy_client", "timeouts")
 _OF_ONE_REPLICA = ("link",)
@@ -68,7 +68,8 @@ def _by_size(episodes: list[Episode]) -> Iterator[list[Episode]]:
     while majors := [each for each in episodes if each.is_major]:
         least = _COMPARABLE * max(each.evidence.count for each in majors)
         worst = Intervals(each for each in majors if each.evidence.count >= least)
-        reach = _CLOSE_IN_A_FLAP if len(worst.items) >= 3 else _CLOSE
+        longest = max(each.end - each.start for each in worst.items)
+        reach = _FARTHEST if len(worst.items) >= 3 else min(max(_CLOSE, longest), _FARTHEST)
         near = {
             each for each in episodes if worst.overlapping(each.start - reach, each.end + reach)
         }
@@ -88,6 +89,7 @@ def _as_one(alike: list[Episode], detector: Detector, scene: Scene) -> Episode:
         one.reason, one.subject, one.more, one.next = first.reason, first.subject, "", worst.next
     one.is_major, one.is_presumed, one.follows = worst.is_major, worst.is_presumed, first.follows
     # Where requests are few, one outage has pauses too.
-    pause = max(_CLOSE // 3, 15 * median_low(one.evidence.pauses()))
+    pauses = (one.evidence.requests or one.evidence).pauses()
+    pause = max(_CLOSE // 3, 15 * median_low(pauses or [0]))
     one.occurrences = len(Intervals(alike).chains(min(pause, 2 * MINUTE)))
     return one

@@ -1,7 +1,7 @@
 """The scene in which detectors look for episodes: the evidence, and what it is measured against."""
 
-import sys
 from collections import Counter
+from functools import cache
 
 from kapi2otel.diagnose.coverage import OF_REQUESTS, Coverage, Period
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
@@ -38,8 +38,9 @@ class Scene:
         self.store, self.coverage = store, Coverage(store)
         self.versions = versions_of(store)
         by_kind: dict[Kind, list[Evidence]] = {kind: [] for kind in Kind}
+        shared = cache(tuple[str, ...])  # a day has many seconds, and few names
         for second_id, kind, *rest in store.each(_BY_SECOND):
-            names = map(sys.intern, rest[:8])  # a day has many seconds, and few names
+            names = shared(tuple(rest[:8]))
             by_kind[Kind(kind)].append(Evidence(second_id, Kind(kind), *names, *rest[8:]))  # type: ignore[arg-type]
         self._by_kind = {kind: EvidenceSet(items) for kind, items in by_kind.items()}
         self._starts = self.of(Kind.STARTED, Kind.STARTING_UP, Kind.MEMBER_ID)

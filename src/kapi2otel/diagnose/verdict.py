@@ -25,8 +25,8 @@ _FETCH_AUDIT_LOG = (
     "kube-apiserver with -v=2 so that it prints slow requests."
 )
 _SHOWN = f"""
-SELECT count_if(has_block AND is_slow), count_if(incomplete_blocks > 0 AND is_slow),
-    count_if(is_audited), count_if(is_audited AND verb IN ('get', 'list')), count_if(is_selected),
+SELECT count(*) FILTER (has_block AND is_slow), count(*) FILTER (incomplete_blocks > 0 AND is_slow),
+    count(*) FILTER (is_audited), count(*) FILTER (is_audited AND verb IN ('get', 'list')), count(*) FILTER (is_selected),
     (SELECT list(DISTINCT version) FROM activity WHERE service IN {literal(SERVES_THE_API)})
 FROM versioned
 """
@@ -183,5 +183,6 @@ def _is_all_filtered(scene: Scene, select: Select, given: Given) -> bool:
     touched = [
         each for each in instances if each.first <= select.until and each.last >= select.since
     ]
-    has_nothing = select.where and not (given.selected or any(each.lines for each in instances))
+    has_lines = scene.store.value("SELECT count(*) FROM activity")
+    has_nothing = select.where and not (given.selected or has_lines)
     return bool(has_nothing or (select.has_window and not touched))

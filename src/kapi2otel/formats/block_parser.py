@@ -5,7 +5,7 @@ from typing import Any
 from kapi2otel import limits
 from kapi2otel.errors import BlockError, LimitError
 from kapi2otel.formats import clocks, gotext
-from kapi2otel.formats.grammar import Grammar, Token
+from kapi2otel.formats.grammar import Grammar, Token, grammar_text
 from kapi2otel.model.facts import Block, Item
 from kapi2otel.model.units import DAY, MS, SLOW
 
@@ -136,7 +136,8 @@ def _identity(header: str) -> str:
     return " ".join(header.rstrip(":").split())
 
 
-GRAMMAR = Grammar("trace", _Builder(), "fields", "mark")
+_TEXT = grammar_text("trace") + grammar_text("block_patterns")
+GRAMMAR = Grammar(_TEXT, _Builder(), "fields", "pattern")
 _FIELDS = GRAMMAR.scanner_for("fields")
 
 

@@ -11,10 +11,10 @@ from kapi2otel.formats.block_parser import FOLD, GRAMMAR, parse
 from kapi2otel.model.facts import Block
 from kapi2otel.model.units import DAY, MS, utc
 
-_ID = re.compile(GRAMMAR.pattern("ID_MARK"))
-_CUT_HEADER = re.compile(GRAMMAR.pattern("CUT_HEADER_MARK"))
+_ID = re.compile(GRAMMAR.pattern("ID_PATTERN"))
+_CUT_HEADER = re.compile(GRAMMAR.pattern("CUT_HEADER_PATTERN"))
 _END = re.compile(GRAMMAR.pattern("END"))
-_OLDEST_LINE = re.compile(rf" ({GRAMMAR.pattern('OLDEST_LINE_MARK')})")
+_OLDEST_LINE = re.compile(rf" ({GRAMMAR.pattern('OLDEST_LINE_PATTERN')})")
 
 
 def read_block(text: str, written_at: int | None = None) -> tuple[Block, list[str]]:

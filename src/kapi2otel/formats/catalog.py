@@ -77,7 +77,7 @@ WHOLE_ENTRIES = re.compile(
 
 # Where a log's own text begins, behind a prefix of any kind.
 ANCHOR = re.compile(
-    rf"{klog.HEADER}|{trace.HEADER_MARK}|{trace.LINE_MARK}|{etcd.CAPNSLOG_HEADER}"
+    rf"{klog.HEADER}|{trace.HEADER_PATTERN}|{trace.LINE_PATTERN}|{etcd.CAPNSLOG_HEADER}"
     r'|\{"(?:level":"\w+","ts"|ts"|kind":"Event","apiVersion"):',
     re.ASCII,
 )

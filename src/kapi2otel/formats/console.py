@@ -7,7 +7,7 @@ from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.text import Value
 
 # A table's row can begin with a time and a level too, and have a log's line in a later cell.
-_NOT_A_ROW = rf"(?![^\n]{{0,200}}?(?:{klog.HEADER}|{trace.LINE_MARK}))"
+_NOT_A_ROW = rf"(?![^\n]{{0,200}}?(?:{klog.HEADER}|{trace.LINE_PATTERN}))"
 _ZAP_LEVEL = r"(?i:debug|info|warn|error|dpanic|panic|fatal)"
 _ZAP = re.compile(
     rf"(?P<time>{clocks.ISO_TIME}|\d\.\d+e\+09)\t(?P<level>\w+)\t"

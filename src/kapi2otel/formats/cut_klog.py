@@ -34,7 +34,7 @@ def _clock(text: str) -> Clue:
 CUT_KLOG = Format(
     name="cut_klog",
     # In front of a block, what is left of the header is taken for a prefix.
-    begins=rf"(?:{_HEADER}|{_VIEWED})(?!{trace.HEADER_MARK})",
+    begins=rf"(?:{_HEADER}|{_VIEWED})(?!{trace.HEADER_PATTERN})",
     read=_read,
     clock=_clock,
     continues=klog.takes_any_line,

@@ -74,9 +74,9 @@ class _Scanned(lark.lexer.Lexer):
 class Grammar:
     """A grammar whose rule `start` is parsed, and whose other start rules name terminals."""
 
-    def __init__(self, name: str, builder: object, *other_rules: str) -> None:
+    def __init__(self, text: str, builder: object, *other_rules: str) -> None:
         self._lark = Lark(
-            grammar_text(name),
+            text,
             parser="lalr",
             lexer=_Scanned,
             start=["start", *other_rules],

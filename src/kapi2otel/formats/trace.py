@@ -10,18 +10,18 @@ from kapi2otel.model.counts import Count, LeftOut, Trouble
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.units import DAY, MS
 
-HEADER_MARK = GRAMMAR.pattern("HEADER_MARK")
-LINE_MARK = GRAMMAR.pattern("LINE_MARK")
+HEADER_PATTERN = GRAMMAR.pattern("HEADER_PATTERN")
+LINE_PATTERN = GRAMMAR.pattern("LINE_PATTERN")
 WHOLE_BLOCK = GRAMMAR.pattern("WHOLE_BLOCK")
-END_MARK = GRAMMAR.pattern("END_MARK")
-HEADER = re.compile(HEADER_MARK, re.ASCII)
-LINE = re.compile(LINE_MARK, re.ASCII)
-_ID = re.compile(GRAMMAR.pattern("ID_MARK"), re.ASCII)
-_END = re.compile(rf"{END_MARK}\Z")
-_WHOLE_LINE = re.compile(GRAMMAR.pattern("WHOLE_LINE_MARK"))
-_LEGACY_STEP = re.compile(GRAMMAR.pattern("LEGACY_STEP_MARK"))
-_TIMES = re.compile(GRAMMAR.pattern("TIMES_MARK"), re.ASCII)
-_STARTED = re.compile(GRAMMAR.pattern("STARTED_MARK"), re.ASCII)
+END_PATTERN = GRAMMAR.pattern("END_PATTERN")
+HEADER = re.compile(HEADER_PATTERN, re.ASCII)
+LINE = re.compile(LINE_PATTERN, re.ASCII)
+_ID = re.compile(GRAMMAR.pattern("ID_PATTERN"), re.ASCII)
+_END = re.compile(rf"{END_PATTERN}\Z")
+_WHOLE_LINE = re.compile(GRAMMAR.pattern("WHOLE_LINE_PATTERN"))
+_LEGACY_STEP = re.compile(GRAMMAR.pattern("LEGACY_STEP_PATTERN"))
+_TIMES = re.compile(GRAMMAR.pattern("TIMES_PATTERN"), re.ASCII)
+_STARTED = re.compile(GRAMMAR.pattern("STARTED_PATTERN"), re.ASCII)
 
 
 def id_in(text: str) -> str | None:
@@ -98,23 +98,23 @@ def _continues(entry: Entry, previous: str, line: str) -> bool:
 
 KLOG_BLOCK = Format(
     name="klog_block",
-    begins=HEADER_MARK,
+    begins=HEADER_PATTERN,
     read=_read,
     clock=clock,
     continues=_continues,
     is_over=is_end,
-    sign=GRAMMAR.pattern("SIGN_MARK"),
+    sign=GRAMMAR.pattern("ANY_PATTERN"),
     has_klog_header=True,
     is_block=True,
 )
 BARE_BLOCK = Format(
     name="bare_block",
     # CoreDNS puts a level and its plugin in place of the klog header.
-    begins=rf"(?:\[[A-Z]{{4,7}}\] \S+ )?{HEADER_MARK}",
+    begins=rf"(?:\[[A-Z]{{4,7}}\] \S+ )?{HEADER_PATTERN}",
     read=_read,
     clock=clock,
     continues=_continues,
     is_over=is_end,
     is_block=True,
 )
-FRAGMENT = Format(name="fragment", begins=LINE_MARK, read=_read_fragment, continues=_continues)
+FRAGMENT = Format(name="fragment", begins=LINE_PATTERN, read=_read_fragment, continues=_continues)

@@ -19,7 +19,7 @@ _BEGINNINGS = [
         (" std", rf"(?<= ){ISO_TIME} std(?:out|err) [FP] "),
     )
 ]
-_BLOCK_END = re.compile(rf"s{trace.END_MARK} ")
+_BLOCK_END = re.compile(rf"s{trace.END_PATTERN} ")
 _HEADER = re.compile(rf"(?<![^ ]){klog.HEADER}", re.ASCII)
 _CRI = re.compile(rf"{ISO_TIME} std(?:out|err) [FP] ")
 _AUDIT_EVENT = re.compile(r'auditID\\*": ?\\*"[^"]{0,200}", ?\\*"stage')

@@ -16,7 +16,7 @@ from kapi2otel.sources.compression import Damaged
 
 _DELIMITERS = ",;\t"
 _ISO_TIME = re.compile(ISO_TIME)
-_QUOTED_ENTRY = re.compile(rf'(?:^|([,;\t]))"{klog.HEADER}{trace.LINE_MARK}""', re.MULTILINE)
+_QUOTED_ENTRY = re.compile(rf'(?:^|([,;\t]))"{klog.HEADER}{trace.LINE_PATTERN}""', re.MULTILINE)
 
 
 def find_delimiter(head: str) -> str:

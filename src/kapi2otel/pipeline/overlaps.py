@@ -7,6 +7,7 @@ best file that has it.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from operator import attrgetter
 
@@ -43,7 +44,15 @@ class Head:
     def is_audit(self) -> bool:
         return self.entries[0].format is audit.AUDIT
 
-    @property
+    @cached_property
+    def identities(self) -> dict[str, Entry]:
+        return {_identity(entry): entry for entry in self.entries}
+
+    @cached_property
+    def size(self) -> int:
+        return sum(map(len, self.found.peek()))
+
+    @cached_property
     def audited_at(self) -> int:
         return audit.AUDIT.clock(self.entries[0].text).instant or 0
 
@@ -90,12 +99,8 @@ def _rank(head: Head, *, has_copies: bool) -> tuple[bool, bool, bool, bool, int]
     comes_last = head.is_a_concatenation or head.found.live is not None
     is_named = bool(head.source.pod or head.source.node)
     # Audit logs may share events though neither begins in the other. The smaller is then a part.
-    size = -_size(head.found) if has_copies else head.found.size
+    size = -head.size if has_copies else head.found.size
     return comes_last, not has_copies, not is_named, not head.entries[0].stamp, size
-
-
-def _size(found: Input) -> int:
-    return sum(map(len, found.peek()))
 
 
 def _head_of(found: Input, set_index: int, source: Source) -> Head | None:
@@ -116,7 +121,9 @@ def _mark(entry: Entry) -> str:
 def _identity(entry: Entry) -> str:
     if entry.format is audit.AUDIT:
         return _mark(entry)
-    return " ".join(entry.text.partition("\n")[0].split())[:200].partition(" Trace[")[0]
+    # A paste may have cut or changed a block's header, but not its number.
+    line = " ".join(entry.text.partition("\n")[0].split())[:200]
+    return f"{line.partition(' Trace[')[0]} {trace.id_in(entry.text)}"
 
 
 def _find_holders(heads: list[Head]) -> None:
@@ -137,8 +144,9 @@ def _find_holders(heads: list[Head]) -> None:
         }
         is_in_order = head.is_audit and not begins_alike
         until = max(each[0].audited_at for each in sought.values()) if sought else 0
-        for mark in _marks_in(head, set(sought), until if is_in_order else NEVER):
-            head.holds += [other for other in sought[mark] if _holds(head, other)]
+        marks = _marks_in(head, set(sought), until if is_in_order else NEVER)
+        likely = [other for mark in marks for other in sought[mark]]
+        head.holds = likely if head.is_audit or not likely else list(_held_by(head, likely))
 
 
 def _may_hold(head: Head, other: Head) -> bool:
@@ -170,31 +178,31 @@ def _marks_in(head: Head, marks: set[str], until: int) -> Iterator[str]:
             return
 
 
-def _holds(head: Head, other: Head) -> bool:
-    """Tell whether a file has another's first entries, as far as it goes."""
-    if head.is_audit:
-        return True
-    marks = {_mark(entry) for entry in other.entries}
-    wanted = {_identity(entry): entry for entry in other.entries}
+def _held_by(head: Head, others: list[Head]) -> Iterator[Head]:
+    """Yield the files whose first entries a file has, as far as it goes."""
+    wanted = {identity: entry for other in others for identity, entry in other.identities.items()}
+    marks = set(map(_mark, wanted.values()))
     batches = sampled([head.found], head.source, lambda text: holds_any(text, marks))
-    shared, goes_on = set(), False
+    found, last = set(), ""
     for entry in filter(_mark, chain.from_iterable(batches)):
-        goes_on = (identity := _identity(entry)) not in wanted
-        if not goes_on:
-            shared.add(identity)
-            # A number that was drawn at random is in one log only.
-            if trace.id_in(entry.text) or len(shared) >= min(len(wanted), _FIRST_ENTRIES // 2):
-                return True
-    return bool(shared) and not goes_on
+        if (last := _identity(entry)) in wanted:
+            found.add(last)
+    for other in others:
+        shared = found.intersection(other.identities)
+        is_much = len(shared) >= min(len(other.identities), _FIRST_ENTRIES // 2)
+        # A number that was drawn at random is in one log only.
+        has_a_block = any(trace.id_in(wanted[identity].text) for identity in shared)
+        if is_much or has_a_block or last in shared:
+            yield other
 
 
 def _is_a_concatenation(head: Head) -> bool:
     """Tell whether a file is made of several others, and so is not one process's."""
     if len(head.holds) < 2:
         return False
-    whole, parts = _size(head.found), dict[str, int]()
+    whole, parts = head.size, dict[str, int]()
     for held in head.holds:
-        if (size := _size(held.found)) < whole:
+        if (size := held.size) < whole:
             mark = _mark(held.entries[0])
             parts[mark] = max(size, parts.get(mark, 0))
     return len(parts) > 1 and sum(parts.values()) >= 0.99 * whole

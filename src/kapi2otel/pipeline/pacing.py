@@ -33,7 +33,9 @@ class Pacer:
     def _due(self, then: int) -> int:
         place = max(0, bisect_right(self._anchors, then, key=itemgetter(0)) - 1)
         in_the_log, in_the_present = self._anchors[place] if self._anchors else (then, 0)
-        return in_the_present + int((then - in_the_log) / self._speed)
+        due = in_the_present + int((then - in_the_log) / self._speed)
+        # A record that comes out of order may lie in a silence that was skipped.
+        return min([due, *(later for _, later in self._anchors[place + 1 : place + 2])])
 
     def moved(self, then: int) -> int:
         """Return when a time of the log was played."""
@@ -53,7 +55,7 @@ class Pacer:
             is_played = bool(from_end_to_end or one.requests or one.logs)
             if self._anchors or is_played:
                 self._keep_up(ended, latest, is_played=is_played)
-            latest = max(latest, ended)
+                latest = max(latest, ended)
             if not is_played:
                 continue
             due = self._due(ended)

@@ -31,7 +31,7 @@ from kapi2otel.rebuild.parts import (
 )
 from kapi2otel.report.waterfall import as_json
 from kapi2otel.stages.mask import mask
-from kapi2otel.store.rows import Rows, rows_of
+from kapi2otel.store.tables import Rows, rows_of
 
 
 @dataclass

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from kapi2otel.model import words
 from kapi2otel.report.assemble import Report
-from kapi2otel.report.console import COLOURS, indented, plain
 from kapi2otel.report.model import Cell, Fit, Table
+from kapi2otel.report.printing import COLOURS, indented, plain
 from kapi2otel.report.screen import STORIES, Story, lists_of
 
 _ROWS = 5

@@ -20,8 +20,8 @@ from kapi2otel import limits
 from kapi2otel.model.records import Request
 from kapi2otel.sources.scratch import using_scratch
 from kapi2otel.store import schema
-from kapi2otel.store.rows import Rows, encoded
 from kapi2otel.store.schema import literal
+from kapi2otel.store.tables import Rows, encoded
 
 Row = TypeVar("Row")
 _FETCHED_AT_ONCE = 5_000

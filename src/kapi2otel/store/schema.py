@@ -6,7 +6,7 @@ import msgspec
 from msgspec import inspect
 
 from kapi2otel.model.records import Activity, Request
-from kapi2otel.store.rows import Line
+from kapi2otel.store.tables import Line
 
 # In the order of the fields of Rows.
 TABLES: dict[str, type[msgspec.Struct]] = {

@@ -25,8 +25,8 @@ _LASTING = 20 * SECOND
 _LARGE = 0.1  # share of all requests
 # How often the user was served what it is now refused: before, and meanwhile.
 _SERVED = f"""
-SELECT count_if(start < {{start}}),
-    count_if(start BETWEEN {{start}} + {TRAIL} AND {{end}} - {TRAIL})
+SELECT count(*) FILTER (start < {{start}}),
+    count(*) FILTER (start BETWEEN {{start}} + {TRAIL} AND {{end}} - {TRAIL})
 FROM (
     SELECT *, hash(verb, resource, namespace) AS what FROM ended WHERE {REFUSED_USER} IN {{users}}
 )
@@ -75,8 +75,7 @@ def _episode(evidence: EvidenceSet, *, is_major: bool) -> Episode:
         is_major=is_major,
         is_presumed=not evidence.of(is_presumed=False),
         subject=evidence.only("subject"),
-        what=f"{words.some(users)} {'was' if len(users) == 1 else 'were'} forbidden "
-        f"{counted(evidence.count, 'request')}",
+        what=f"{counted(evidence.count, 'request')} from {words.some(users)} got 403",
         next="Check its roles and their bindings, with kubectl auth can-i --list --as USER.",
     )
 

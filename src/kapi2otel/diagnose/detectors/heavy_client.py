@@ -24,7 +24,7 @@ _LEAST = 5
 _SURGE = 3  # times its usual rate
 _COMPARED_WITH = HOUR  # on either side
 _LISTS = """
-SELECT count_if(start BETWEEN {start} AND {end}), count(*) FROM ended
+SELECT count(*) FILTER (start BETWEEN {start} AND {end}), count(*) FROM ended
 WHERE is_unbounded AND {who} IN (user, client) AND start BETWEEN {first} AND {last}
 """
 

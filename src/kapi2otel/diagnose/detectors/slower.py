@@ -40,7 +40,7 @@ WITH its AS (
     )
 )
 SELECT any_value(time), max("end"), arg_min(id, start), list(DISTINCT instance),
-    count_if(latency > {OBJECTIVE}) / count(*)
+    count(*) FILTER (latency > {OBJECTIVE}) / count(*)
 FROM its, rise WHERE start > time
 """
 

@@ -184,6 +184,7 @@ MEMBERS = [
     ),
     Rule(
         text="signal, shutting down",
+        pattern="^received",
         evidence=Kind.STOPPING,
         example="received terminated signal, shutting down...",
     ),

@@ -5,7 +5,7 @@ Rules go by text, not by severity: klog's JSON form writes warnings as info.
 
 import re
 
-from kapi2otel.diagnose.rules import apiserver, components, etcd_members, routine, storage_errors
+from kapi2otel.diagnose.rules import any_component, apiserver, etcd_members, routine, storage_errors
 from kapi2otel.diagnose.rules.rule import Rule
 from kapi2otel.formats import gotext
 from kapi2otel.model.evidence import EvidenceKind, Match
@@ -81,19 +81,19 @@ def _reason(rule: Rule, text: str) -> str | None:
 KUBERNETES = Table(
     [
         *routine.ROUTINE,
-        *components.LEASES,  # their errors quote the apiserver's
-        *components.ENDS,
-        *components.STARTS,
+        *any_component.LEASES,  # their errors quote the apiserver's
+        *any_component.ENDS,
+        *any_component.STARTS,
         *apiserver.REFUSALS,
         *apiserver.NODES,
         *apiserver.OTHER_SERVERS,
         *storage_errors.STORAGE,
         *storage_errors.ETCD_AS_CALLED,
         *apiserver.OWN_TROUBLE,
-        *components.OF_CLIENTS,
+        *any_component.OF_CLIENTS,
     ]
 )
-ETCD_MEMBERS = Table([*etcd_members.MEMBERS, *components.ENDS])
+ETCD_MEMBERS = Table([*etcd_members.MEMBERS, *any_component.ENDS])
 
 
 def match_logs(logs: list[LogRecord]) -> None:

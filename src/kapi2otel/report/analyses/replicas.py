@@ -51,7 +51,7 @@ def instance_rows(context: Context) -> list[InstanceRow]:
     window = in_window(select, "first", "last")
     named = tuple(each for each in select.where if each.key == "instance")
     counts = {(service, name): rest for service, name, *rest in store.all(_COUNTS)}
-    has_lines = {each[:2] for each in context.diagnosis.scene.coverage.instances if each.lines}
+    has_lines = set(store.all("SELECT DISTINCT service, instance FROM activity"))
     for service, name, files, first, last in store.all(_INSTANCES.format(window=window)):
         if not named or (service, name) in counts or (service, name) in has_lines:
             requests, failed, slow = counts.get((service, name), (0, 0, 0))

@@ -6,16 +6,20 @@ import shutil
 import statistics
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 
 from measuring import HERE, KAPI2OTEL, measure, row
 
 BASELINE = [sys.executable, HERE / "audit_baseline.py"]
 REPORT = [*KAPI2OTEL, "report", "--json", "--jobs", "1"]
-JQ = ["jq", "-c", 'select(.stage == "ResponseComplete") | [.user.username, .verb]']
-DUCKDB = (
-    "SET threads = 1; SELECT user.username, verb, count(*) FROM read_ndjson('{}') "
-    "WHERE stage = 'ResponseComplete' GROUP BY ALL"
-)
+QUESTIONS = {
+    "where": ["report", "--json", "--where", "verb=list"],
+    "redact": ["report", "--json", "--redact"],
+    "csv": ["requests", "--csv"],
+    "by": ["requests", "--by", "verb,resource"],
+}
 # Counting is so quick that a larger input is needed to see it beside the start-up.
 SCALE = 3
 
@@ -54,13 +58,13 @@ def in_docker(path):
     return wrapped
 
 
-def rotated(path, files=30):
-    """Return a folder that has the log as gzipped, rotated files."""
+def rotated(path, size, files=20):
+    """Return a folder that has so many bytes of the log as gzipped, rotated files."""
     folder = path.with_suffix(".rotated")
     folder.mkdir()
     with path.open("rb") as lines:
         for age in range(files, 0, -1):
-            text = b"".join(lines.readlines(path.stat().st_size // files + 1))
+            text = b"".join(lines.readlines(size // files))
             (folder / f"{path.name}.{age}.gz").write_bytes(gzip.compress(text, 6))
     return folder
 
@@ -86,10 +90,10 @@ def report_large_inputs(folder, mb, large_mb, rounds):
         "CRI": (lambda path: [*REPORT, path], in_cri(audit), audit),
         "Docker": (lambda path: [*REPORT, path], in_docker(audit), audit),
     }
-    if shutil.which("jq"):
-        cases["jq"] = (lambda path: [*JQ, path], audit, audit)
-    if shutil.which("duckdb"):
-        cases["DuckDB"] = (lambda path: ["duckdb", "-c", DUCKDB.format(path)], audit, audit)
+    cases |= {
+        name: (lambda path, words=words: [*KAPI2OTEL, *words, "--jobs", "1", path], audit, audit)
+        for name, words in QUESTIONS.items()
+    }
     runs = {name: [] for name in cases}
     for _ in range(rounds):
         for name, (command, path, plain) in cases.items():
@@ -103,26 +107,62 @@ def report_large_inputs(folder, mb, large_mb, rounds):
         ("gzip against plain, audit log", "gzip", "audit", 0.5),
         ("CRI against plain, audit log", "CRI", "audit", 0.5),
         ("Docker's JSON against plain, audit log", "Docker", "audit", 0.5),
-        *((f"{name}, audit log", name, "baseline", None) for name in ("jq", "DuckDB")),
     ]:
-        if name in speeds:
-            ratio = speeds[name] / speeds[base]
-            measured = f"{ratio:.2f}x ({speeds[name]:.0f} against {speeds[base]:.0f} MB/CPU-s)"
-            row(work, f"{target}x" if target else "", measured, target and ratio >= target)
+        ratio = speeds[name] / speeds[base]
+        measured = f"{ratio:.2f}x ({speeds[name]:.0f} against {speeds[base]:.0f} MB/CPU-s)"
+        row(work, f"{target}x", measured, ratio >= target)
+    for work, name, target in [
+        ("`report --where`", "where", 1.5),
+        ("`report --redact`", "redact", 2),
+        ("`requests --csv`", "csv", 2.5),
+        ("`requests --by`", "by", 1),
+    ]:
+        cost = speeds["audit"] / speeds[name]
+        row(f"The cost of {work}, against `report`", f"{target}", f"{cost:.2f}", cost <= target)
+    _report_episodes(folder, tiny)
     if large_mb:
-        _report_scaling(audit, generate("audit", SCALE * large_mb, folder))
+        _report_scaling(audit, generate("audit", large_mb, folder))
+
+
+def _report_episodes(folder, tiny):
+    def cost(number):
+        """Each is the failure of another webhook, two minutes after the last."""
+        path = folder / f"episodes-{number}.log"
+        with path.open("w") as out:
+            for index in range(3 * number):
+                name = f"hook-{index // 3}.example"
+                at = datetime(2026, 1, 1) + timedelta(minutes=index // 3 * 2, seconds=index % 3)
+                out.write(
+                    f"W{at:%m%d %H:%M:%S.%f}       1 dispatcher.go:217] Failed calling webhook, "
+                    f'failing closed {name}: failed calling webhook "{name}": EOF\n'
+                )
+        return min(measure([*REPORT, path]).cpu for _ in range(3)) - start_up
+
+    start_up = min(measure([*REPORT, tiny]).cpu for _ in range(3))
+    growth = cost(5_000) / cost(2_000)
+    row("The cost of 5,000 episodes, against 2,000", "2.5", f"{growth:.1f}", growth <= 2.5)
 
 
 def _report_scaling(small, large):
     two_jobs = [*KAPI2OTEL, "report", "--json", "--jobs", "2"]
-    low, high = measure([*two_jobs, small]), measure([*two_jobs, large])
-    share, size = high.own_cpu / high.cpu, f"{large.stat().st_size / 1e6:.0f} MB"
-    row(f"The parent's CPU, `report --jobs 2`, {size} of audit", "10%", f"{share:.0%}", share < 0.1)
-    measured = (
-        f"{high.peak_mb:.0f} MB ({low.peak_mb:.0f} MB at {small.stat().st_size / 1e6:.0f} MB)"
-    )
-    is_flat = high.peak_mb < min(150, 1.2 * low.peak_mb)
-    row(f"Peak memory at {size} of audit, `report`", "150 MB, +20%", measured, is_flat)
-    archive = measure([*two_jobs, rotated(large)])
-    measured = f"{archive.cpu / archive.wall:.1f} cores busy, {archive.own_cpu / archive.cpu:.0%}"
-    row("The same in 30 rotated, gzipped files", "", f"{measured} in the parent", None)
+    size = large.stat().st_size
+    usage, scratch = _with_scratch([*two_jobs, large], large.parent)
+    work = f"`report --jobs 2` on {size / 1e6:,.0f} MB of audit log"
+    row(f"{work}: time", "", f"{usage.wall:.0f} s", None)
+    row("The same: peak memory", "200 MB", f"{usage.peak_mb:.0f} MB", usage.peak_mb < 200)
+    row("The same: scratch space for a gigabyte", "", f"{1000 * scratch / size:.0f} MB", None)
+    archive = measure([*two_jobs, rotated(large, 3 * small.stat().st_size)])
+    share = archive.main_thread_cpu / archive.cpu
+    row("The main thread's share of the CPU, 20 gzipped files", "25%", f"{share:.0%}", share < 0.25)
+
+
+def _with_scratch(command, folder):
+    """Return a command's usage, and the most bytes that its scratch folder held."""
+    (scratch := folder / "scratch").mkdir()
+    with ThreadPoolExecutor(1) as pool:
+        running, most = pool.submit(measure, ["env", f"TMPDIR={scratch}", *command]), 0
+        while not running.done():
+            listing = subprocess.run(["du", "-sk", scratch], capture_output=True, text=True)
+            most = max(most, 1024 * int(listing.stdout.split()[0]))
+            time.sleep(0.5)
+    return running.result(), most

@@ -14,7 +14,7 @@ class Usage(NamedTuple):
     cpu: float
     wall: float
     peak_mb: float  # of the largest process
-    own_cpu: float  # without its workers
+    main_thread_cpu: float
 
 
 def measure(command):
@@ -26,8 +26,8 @@ def measure(command):
     wall = time.perf_counter() - began
     if result.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{result.stderr}")
-    cpu, peak_kib, own_cpu = map(float, result.stdout.split())
-    return Usage(cpu, wall, peak_kib * 1024 / 1e6, own_cpu)
+    cpu, peak_kib, main_thread_cpu = map(float, result.stdout.split())
+    return Usage(cpu, wall, peak_kib * 1024 / 1e6, main_thread_cpu)
 
 
 def row(work, target, measured, met):

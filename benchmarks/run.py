@@ -74,19 +74,15 @@ def reshaped(log, form):
 
 
 class Bench:
-    def __init__(self, tiny, rounds, last_release):
-        self.last_release = last_release
+    def __init__(self, tiny, rounds):
         self._sink, self._tiny, self._rounds = Sink(), tiny, rounds
 
     def baseline(self, log):
         return self._deliver([*BASELINE, log.path, self._sink.url], log.spans, log.records)
 
-    def release(self, log, *flags):
-        return self.send(log, *flags, program=[self.last_release])
-
-    def send(self, log, *flags, program=KAPI2OTEL):
-        command = [*program, "send", log.path, "--endpoint", self._sink.url, *flags]
-        return self._deliver(command, log.spans, 0 if "--signals" in flags else log.records)
+    def send(self, log, *flags):
+        command = [*KAPI2OTEL, "send", log.path, "--endpoint", self._sink.url, *flags]
+        return self._deliver(command, log.spans, log.records)
 
     def _deliver(self, command, spans, records):
         usage = measure(command)
@@ -115,38 +111,23 @@ def report_speed(bench, logs):
     forms = {
         form: (bench.send, reshaped(typical, form), *one) for form in ("CRI", "gzip", "collapsed")
     }
-    released = {
-        f"released {kind}": (bench.release, logs[kind], *one)
-        for kind in (("typical", "incident") if bench.last_release else ())
-    }
     speeds = bench.speeds(
         {
             "baseline typical": (bench.baseline, logs["typical baseline"]),
             "typical": (bench.send, typical, *one),
             "two jobs": (bench.send, typical, "--jobs", "2"),
-            "traces": (bench.send, typical, *one, "--signals", "traces"),
             "baseline incident": (bench.baseline, logs["incident baseline"]),
             "incident": (bench.send, logs["incident"], *one),
         }
         | forms
-        | released
     )
     for work, name, base, target in [
         ("`send --jobs 1`, typical", "typical", "baseline typical", 7),
         ("`send --jobs 1`, incident", "incident", "baseline incident", 3.5),
-        ("`send --jobs 1 --signals traces`, typical", "traces", "baseline typical", 12),
     ]:
         ours, theirs = speeds[name][0], speeds[base][0]
         measured = f"{ours / theirs:.1f}x ({ours:.1f} against {theirs:.2f} MB/CPU-s)"
         row(work, f"{target}x", measured, ours / theirs >= target)
-    for kind, target in (("typical", 1.0), ("incident", 0.9)) if released else ():
-        share = speeds[kind][0] / speeds[f"released {kind}"][0]
-        row(
-            f"`send`, {kind}, against the last release",
-            f"{target}x",
-            f"{share:.2f}x",
-            share >= target,
-        )
     two, single = speeds["two jobs"][1], speeds["typical"][1]
     measured = f"{two / single:.2f}x ({two:.1f} against {single:.1f} MB/s)"
     row("`--jobs 2` against `--jobs 1`, typical, wall time", "1.5x", measured, two / single >= 1.5)
@@ -162,11 +143,8 @@ def report_memory(bench, small, large):
         outputs = ["-o", os.devnull, "--logs-output", "-"] if command == "convert" else []
         return measure([*KAPI2OTEL, command, log.path, *outputs]).peak_mb
 
-    cases = [(command, "", small, large) for command in ("send", "convert", "show", "report")]
-    cases += [
-        ("send", f", {f}", reshaped(small, f), reshaped(large, f))
-        for f in ("CRI", "gzip", "collapsed")
-    ]
+    cases = [(command, "", small, large) for command in ("send", "convert", "show")]
+    cases.append(("send", ", collapsed", *(reshaped(log, "collapsed") for log in (small, large))))
     for command, form, less, more in cases:
         low, high = peak(command, less), peak(command, more)
         measured = f"{high:.0f} MB ({low:.0f} MB at {small.mb:.0f} MB)"
@@ -183,21 +161,13 @@ def report_imports():
         )
 
 
-def report_lnav(log):
-    if shutil.which("lnav"):
-        command = ["lnav", "-n", "-c", ";SELECT count(*) FROM glog_log", log.path]
-        usage = measure(["env", f"HOME={log.path.parent}", *command])
-        measured = f"{log.mb / usage.cpu:.1f} MB/CPU-s, {usage.peak_mb:.0f} MB"
-        row(f"lnav indexing and counting the typical {log.mb:.0f} MB", "", measured, None)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", nargs="*", type=Path, help="default: the project's fixtures")
     parser.add_argument("--mb", type=float, default=30)
     parser.add_argument("--large-mb", type=float, default=300, help="for memory; 0 leaves it out")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--last-release", metavar="PROGRAM", help="an older kapi2otel to compare")
+    parser.add_argument("--audit-mb", type=float, default=2000, help="the same, for `report`")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -206,16 +176,15 @@ def main():
         for kind in ("typical", "incident"):
             logs[kind] = generate(samples, kind, args.mb, folder)
             logs[f"{kind} baseline"] = generate(samples, kind, args.mb / 6, folder)
-        bench = Bench(generate(samples, "typical", 0.03, folder), args.rounds, args.last_release)
+        bench = Bench(generate(samples, "typical", 0.03, folder), args.rounds)
         print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
         print("| Work | Target | Measured | Met |\n|---|---|---|---|")
         report_speed(bench, logs)
-        report_large_inputs(folder, args.mb, args.large_mb, args.rounds)
+        report_large_inputs(folder, args.mb, args.audit_mb, args.rounds)
         report_imports()
         if args.large_mb:
             large = generate(samples, "typical", args.large_mb, folder)
             report_memory(bench, logs["typical"], large)
-            report_lnav(large)
 
 
 if __name__ == "__main__":

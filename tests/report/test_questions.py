@@ -33,6 +33,10 @@ def ended_events(folder):
                     yield event
 
 
+def is_a_stream(event):
+    return event["verb"] == "watch" or event.get("objectRef", {}).get("subresource") == "exec"
+
+
 def milliseconds(event):
     start, end = (
         datetime.fromisoformat(event[key]) for key in ("requestReceivedTimestamp", "stageTimestamp")
@@ -52,10 +56,10 @@ def test_groups_agree_with_the_audit_log(name, day):
         row, statuses = found[key], [event["responseStatus"]["code"] for event in events]
         counts = len(events), sum(status >= 500 for status in statuses), statuses.count(429)
         assert (row["requests"], row["failed"], row["throttled"]) == counts
-        times = sorted(map(milliseconds, events))
+        times = sorted(milliseconds(event) for event in events if not is_a_stream(event))
         for column, share in (("p50_ms", 0.5), ("p99_ms", 0.99), ("max_ms", 1)):
-            expected = pytest.approx(times[math.ceil(share * len(times)) - 1], rel=0.01)
-            assert row[column] == (None if key[0] == "watch" else expected)
+            expected = times[math.ceil(share * len(times)) - 1] if times else None
+            assert row[column] == pytest.approx(expected, rel=0.01)
 
 
 def test_a_request_has_the_version_of_its_moment(tmp_path):

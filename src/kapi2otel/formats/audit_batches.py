@@ -5,7 +5,7 @@ Every other event is left to audit.py. A property test holds the two paths equal
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Annotated
 
@@ -16,12 +16,13 @@ from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.records import Request
 from kapi2otel.model.routes import client_of, is_stream, query_facts, route_of
 from kapi2otel.model.text import SURELY_SHORT
-from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, SLOW
+from kapi2otel.model.units import EPOCH, FIRST_YEAR, LAST_YEAR, SLOW
 
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _MAY_BE_STREAMS = frozenset({"exec", "attach", "portforward", "proxy", "log"})
 _ALLOWED_BY = re.compile(r'allowed by \w+ "([^"/]{1,253})[^"]*" of \w+ "([^"]{1,253})"')
-_UNUSUAL_ANNOTATIONS = ("failed-open.", "kapi2otel/")
+_FAILED_OPEN = "failed-open."  # begins an annotation's name
+_MICROSECOND = timedelta(microseconds=1)
 
 
 class _User(msgspec.Struct, gc=False, frozen=True):
@@ -46,6 +47,9 @@ class _Annotations(msgspec.Struct, gc=False, frozen=True):
     reason: str = msgspec.field(name="authorization.k8s.io/reason", default="")
     deprecated: str = msgspec.field(name="k8s.io/deprecated", default="")
     removed_in: str = msgspec.field(name="k8s.io/removed-release", default="")
+    # An event that cloud_audit.py made has one of these.
+    untimed: object = msgspec.field(name="kapi2otel/untimed", default=None)
+    no_query: object = msgspec.field(name="kapi2otel/no-query", default=None)
 
 
 class _Event(msgspec.Struct, gc=False, rename="camel"):
@@ -80,13 +84,19 @@ def read_usual_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
 
     `places` has the line and column of each.
     """
-    events = _decoded(batch) if facts.wants.traces else None
-    if events is None:
+    events = _decoded(batch) if facts.wants.traces else []
+    ends = [event.stage_timestamp for event in events]
+    if (
+        not events
+        or (first := min(ends)).year <= FIRST_YEAR
+        or (last := max(ends)).year >= LAST_YEAR
+    ):
         return range(batch.line_count)
     wants, requests = facts.wants, facts.fast_requests
     slow = min(SLOW, wants.slow_after)
-    unusual = _with_unusual_annotations(batch)
-    ended = {event.audit_id for event in events if event.stage == "ResponseComplete"}
+    failed_open = _failed_open(batch)
+    listed = events if wants.unfinished_requests else []
+    ended = {event.audit_id for event in listed if event.stage == "ResponseComplete"}
     service, instance, file = batch.source.service, batch.source.instance, batch.file.name
     others, fast = [], 0
     for index, event in enumerate(events):
@@ -95,15 +105,17 @@ def read_usual_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
             if stage == "Panic" or (wants.unfinished_requests and event.audit_id not in ended):
                 others.append(index)
             continue
-        verb, uri, target = event.verb, event.uri, event.object_ref
-        start = round(event.request_received_timestamp.timestamp() * 1e6) * 1000
-        end = round(event.stage_timestamp.timestamp() * 1e6) * 1000
+        verb, uri, target, notes = event.verb, event.uri, event.object_ref, event.annotations
+        start = (event.request_received_timestamp - EPOCH) // _MICROSECOND * 1000
+        end = (event.stage_timestamp - EPOCH) // _MICROSECOND * 1000
         path, _, query = uri.partition("?")
         if (
             not 200 <= status < 429
             or end < start
             or (verb != "watch" and (end - start >= slow or "watch" in query))
-            or index in unusual
+            or index in failed_open
+            or notes.untimed is not None
+            or notes.no_query is not None
             or "%" in path
             or len(uri) + len(event.response_status.message) > SURELY_SHORT
             or (target.subresource in _MAY_BE_STREAMS if target else _is_unusual(path, query))
@@ -113,7 +125,7 @@ def read_usual_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
         fast += 1
         if not wants.fast_requests:
             continue
-        target, notes = target or _NO_TARGET, event.annotations
+        target = target or _NO_TARGET
         line, column = places[index]
         request = Request(
             start=start,
@@ -152,28 +164,22 @@ def read_usual_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
     facts.counts[Count.AUDIT_EVENTS] += read
     facts.counts[LeftOut.FAST_AUDIT_EVENT] += fast
     facts.counts[LeftOut.EARLY_AUDIT_EVENT] += read - fast
-    ends = [event.stage_timestamp for event in events]
-    covered = ends if wants.every_time else (min(ends), max(ends))
-    facts.times += [round(end.timestamp() * 1e6) * 1000 for end in covered]
+    covered = ends if wants.every_time else (first, last)
+    facts.times += [(end - EPOCH) // _MICROSECOND * 1000 for end in covered]
     return others
 
 
-def _decoded(batch: Entry) -> list[_Event] | None:
+def _decoded(batch: Entry) -> list[_Event]:
     try:
         events = _decode_lines(batch.text)
     except (msgspec.MsgspecError, RecursionError):
-        return None
-    years = {event.stage_timestamp.year for event in events}
-    are_sound = (
-        len(events) == batch.line_count and FIRST_YEAR < min(years) <= max(years) < LAST_YEAR
-    )
-    return events if are_sound else None
+        return []
+    return events if len(events) == batch.line_count else []
 
 
-def _with_unusual_annotations(batch: Entry) -> set[int]:
-    marks = [mark for mark in _UNUSUAL_ANNOTATIONS if mark in batch.text]
-    lines = batch.lines() if marks else []
-    return {index for index, line in enumerate(lines) for mark in marks if mark in line}
+def _failed_open(batch: Entry) -> set[int]:
+    lines = batch.lines() if _FAILED_OPEN in batch.text else []
+    return {index for index, line in enumerate(lines) if _FAILED_OPEN in line}
 
 
 def _is_unusual(path: str, query: str) -> bool:

@@ -55,7 +55,7 @@ def read_entries(plan: Plan[Product], entries: list[Entry]) -> Result[Product]:
     records = Records(facts.fast_requests, facts.logs, facts.counts, facts.times)
     records.times += [entry.time for entry in entries] + [log.time for log in facts.logs]
     parts = _parts_of(facts, plan, records)
-    match_logs(records.logs)
+    match_logs(records.logs, only_signals=not plan.has_store)
     if plan.has_store:
         records.activity = list(_activity(records.logs))
     if plan.wants.only_trouble:

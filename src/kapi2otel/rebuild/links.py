@@ -5,7 +5,7 @@ import re
 from kapi2otel.model.records import LogRecord
 from kapi2otel.rebuild import ids
 
-_KEYS = dict.fromkeys(("audit-ID", "auditID", "audit-id"))
+_KEYS = ("audit-ID", "auditID", "audit-id")
 _IN_TEXT = re.compile(r'audit(?:-?ID=|-id=|:)"([^"\\]{1,64})')
 
 
@@ -18,7 +18,8 @@ def named_audit_id(log: LogRecord) -> str | None:
 
 
 def link(logs: list[LogRecord], salt: str) -> None:
+    lacks_the_keys = frozenset(_KEYS).isdisjoint
     for index, log in enumerate(logs):
-        if "audit" in log.body or not _KEYS.keys().isdisjoint(log.attributes):
+        if "audit" in log.body or not lacks_the_keys(log.attributes):
             if audit_id := named_audit_id(log):
                 logs[index] = log._replace(trace_id=ids.linked_trace_id(audit_id, salt))

@@ -12,11 +12,16 @@ from kapi2otel.model.text import MASK, Value
 from kapi2otel.stages.credentials import BODY, HINTS, IS_STATUS, folded, is_credential_name, masked
 
 MARK = "kapi2otel.masked"
+_AN_API_GROUP = "authorization.k8s.io"
+_CODE_PLACE = {"code.file.path", "code.line.number"}  # all the attributes of a plain line
 
 
 def mask(records: Records) -> None:
     logs = records.logs
-    texts = [log.body if _is_bare(log) else f"{log.body} {log.attributes}" for log in logs]
+    texts = [
+        log.body if log.attributes.keys() == _CODE_PLACE else f"{log.body} {log.attributes}"
+        for log in logs
+    ]
     for index in _with_a_hint(texts):
         log = _masked_log(logs[index])
         records.counts[Count.MASKED] += log is not logs[index]
@@ -41,13 +46,12 @@ def _with_a_hint(texts: list[str]) -> set[int]:
     for hint in HINTS:
         reached = 0
         while (place := whole.find(hint, reached)) >= 0:
-            indexes.add(index := bisect_right(ends, place))
-            reached = ends[index]
+            if whole.startswith(_AN_API_GROUP, place):
+                reached = place + 1
+            else:
+                indexes.add(index := bisect_right(ends, place))
+                reached = ends[index]
     return indexes
-
-
-def _is_bare(log: LogRecord) -> bool:
-    return len(log.attributes) == 2 and "code.file.path" in log.attributes
 
 
 def _masked_log(log: LogRecord) -> LogRecord:

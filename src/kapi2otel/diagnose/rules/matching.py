@@ -4,6 +4,7 @@ Rules go by text, not by severity: klog's JSON form writes warnings as info.
 """
 
 import re
+from itertools import chain
 
 from kapi2otel.diagnose.rules import any_component, apiserver, etcd_members, routine, storage_errors
 from kapi2otel.diagnose.rules.rule import Rule
@@ -13,11 +14,14 @@ from kapi2otel.model.places import ETCD
 from kapi2otel.model.records import FATAL, INFO, LogRecord, Request
 from kapi2otel.model.routes import BUILT_IN_GROUPS
 
+_FIRST_LETTERS = 4  # by which most lines are passed over. No rule's beginning is shorter
 _LOOKED_AT = 4_000  # characters of a message
 # Of a line whose fields are not in its body.
-_FIELDS = (
-    *("err", "error", "name", "newStatus", "lock", "took", "prefix", "response", "version"),
-    *("duration", "local-member-id", "alarm"),
+_FIELDS = dict.fromkeys(
+    (
+        *("err", "error", "name", "newStatus", "lock", "took", "prefix", "response", "version"),
+        *("duration", "local-member-id", "alarm"),
+    )
 )
 _ENDS_A_LIFE = (EvidenceKind.CRASHED, EvidenceKind.EXHAUSTED, EvidenceKind.LEASE_LOST)
 _FATAL = Rule(text="", evidence=EvidenceKind.CRASHED, signal="restart", example="")
@@ -32,6 +36,10 @@ def _words_in(text: str) -> list[bytes]:
     return text.encode(errors="replace").translate(_SPACES).split()
 
 
+def _word_of(rule: Rule) -> bytes:
+    return max(_words_in(rule.text), key=len)
+
+
 class Table:
     """Rules, of which the first that fits is taken. Each is filed under one word of its text."""
 
@@ -40,15 +48,20 @@ class Table:
         self.beginnings = tuple(
             quote + rule.text for rule in rules if rule.begins for quote in ("", '"')
         )
+        self.first_letters = frozenset(text[:_FIRST_LETTERS] for text in self.beginnings)
         self._by_word: dict[bytes, list[int]] = {}
         for index, rule in enumerate(rules):
-            self._by_word.setdefault(max(_words_in(rule.text), key=len), []).append(index)
+            self._by_word.setdefault(_word_of(rule), []).append(index)
         self._words = frozenset(self._by_word)
+        self._signal_words = frozenset(_word_of(rule) for rule in rules if rule.signal)
         self._patterns: dict[str, re.Pattern[str]] = {}
 
-    def match(self, text: str) -> tuple[Rule, Match] | None:
+    def match(self, text: str, *, only_signals: bool = False) -> tuple[Rule, Match] | None:
+        """With `only_signals`, a text that no rule with a signal can fit is passed over."""
         held = self._words.intersection(_words_in(text))
-        for index in sorted([index for word in held for index in self._by_word[word]]):
+        if self._signal_words.isdisjoint(held) if only_signals else not held:
+            return None
+        for index in sorted(chain.from_iterable(map(self._by_word.__getitem__, held))):
             rule = self.rules[index]
             if rule.text in text and (not rule.begins or text.lstrip('"').startswith(rule.text)):
                 if match := self._match(rule, text):
@@ -96,29 +109,29 @@ KUBERNETES = Table(
 ETCD_MEMBERS = Table([*etcd_members.MEMBERS, *any_component.ENDS])
 
 
-def match_logs(logs: list[LogRecord]) -> None:
-    beginnings = KUBERNETES.beginnings
+def match_logs(logs: list[LogRecord], *, only_signals: bool) -> None:
+    """Without a diagnosis, all that is needed is the attribute `kapi2otel.signal`."""
+    first_letters, beginnings = KUBERNETES.first_letters, KUBERNETES.beginnings
     for index, log in enumerate(logs):
+        body, attributes = log.body, log.attributes
         if (
-            log.severity == INFO
-            and not log.body.startswith(beginnings)
-            and "v" not in log.attributes  # a warning in JSON looks like this
-            and log.source.component != ETCD
+            log.severity != INFO
+            or (body[:_FIRST_LETTERS] in first_letters and body.startswith(beginnings))
+            or "v" in attributes  # a warning in JSON looks like this
+            or log.source.component == ETCD
         ):
-            if (
-                log.attributes.get("resp") == _TOO_MANY
-                and "apf_execution_time" not in log.attributes
-            ):
-                logs[index] = log._replace(attributes={**log.attributes, _SIGNAL: "throttled"})
-        elif matched := _matched(log):
-            logs[index] = matched
+            logs[index] = _matched(log, only_signals) or log
+        elif "resp" in attributes and attributes["resp"] == _TOO_MANY:
+            if "apf_execution_time" not in attributes:
+                logs[index] = log._replace(attributes={**attributes, _SIGNAL: "throttled"})
 
 
-def _matched(log: LogRecord) -> LogRecord | None:
+def _matched(log: LogRecord, only_signals: bool) -> LogRecord | None:
     text, attributes = log.body[:_LOOKED_AT], log.attributes
-    if not text.startswith('"') and not attributes.keys().isdisjoint(_FIELDS):
+    if not text.startswith('"') and not _FIELDS.keys().isdisjoint(attributes):
         text += "".join(f' {key}="{attributes[key]}"' for key in _FIELDS if key in attributes)
-    found = (ETCD_MEMBERS if log.source.component == ETCD else KUBERNETES).match(text)
+    table = ETCD_MEMBERS if log.source.component == ETCD else KUBERNETES
+    found = table.match(text, only_signals=only_signals)
     if log.severity == FATAL and not (found and found[0].evidence in _ENDS_A_LIFE):
         found = _FATAL, Match(EvidenceKind.CRASHED)
     if found is None:

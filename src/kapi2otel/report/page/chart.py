@@ -13,7 +13,8 @@ _MOST_LANES = 8
 _MOST_STEPS = 90_000  # a day, by the second
 _MOST_BANDS = 50  # of one episode
 _LOAD = f"""
-SELECT start // {{step}} AS step, count(*), count(*) FILTER (id IN (SELECT id FROM hit WHERE {{incidents}}))
+SELECT start // {{step}} AS step, count(*),
+    count(*) FILTER (id IN (SELECT id FROM hit WHERE {{incidents}}))
 FROM requests WHERE {LISTED} GROUP BY step ORDER BY step
 """
 _LANES = f"""

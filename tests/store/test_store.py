@@ -47,6 +47,15 @@ def test_however_the_two_arrive(form, tmp_path):
     assert (result["load"]["requests"], result["counts"]["requests"]) == (100, 10)
 
 
+def test_a_block_gets_the_facts_of_an_audit_event_that_it_was_not_joined_to(tmp_path):
+    write(tmp_path, logs.get(1, START, 900))
+    event = logs.audit_event(1, START, 901, impersonatedUser={"username": "bob"})
+    write(tmp_path, event, "audit.log")
+    rows = invoke("requests", tmp_path, "--json", "--timezone", "+01:00").stdout.splitlines()
+    (row,) = map(json.loads, rows)
+    assert (row["user"], row["impersonated_user"], row["cause"]) == ("alice", "bob", "etcd")
+
+
 def test_requests_that_share_an_audit_id_stay_apart(tmp_path):
     events = "".join(logs.audit_event(1, after(n), 5) for n in range(7))
     assert report(write(tmp_path, events))["load"]["requests"] == 7

@@ -9,7 +9,7 @@ from support.common import ROOT, run
 GENERATED = re.compile(
     r"(<!-- kapi2otel (.*?)(?: \| head -(\d+))? -->\n```text\n).*?(?=```\n)", re.DOTALL
 )
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def refreshed(page):

@@ -5,15 +5,15 @@ import tempfile
 from pathlib import Path
 
 from support.browser import chromium_page
-from support.common import INCIDENTS, ROOT, run
+from support.common import CHANGES, ROOT, run
 from support.jaeger import jaeger
 
 IMAGES = ROOT / "docs" / "images"
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, chromium_page(1100, 900) as page:
+    with tempfile.TemporaryDirectory() as folder, chromium_page(1100, 800) as page:
         report = Path(folder, "report.html")
-        run("report", "cp-a", "cp-b", "--html", report, cwd=INCIDENTS / "1.34-v0")
+        run("report", "webhook", "--html", report, cwd=CHANGES)
         page.goto(report.as_uri())
         page.screenshot(path=IMAGES / "report.png")
         with jaeger() as server:

@@ -150,14 +150,9 @@ def _change(label: str, moment: int, change: Change, earlier: Change | None) -> 
     is_again = earlier and (earlier.resource, earlier.name) == (change.resource, change.name)
     target = "it" if is_again else f"{change.resource}/{change.name}"
     lead = round((moment - change.time) / SECOND)
-    timing = (
-        f"{lead} s after"
-        if lead > 0
-        else f"with its last failure {-lead} s before"
-        if lead
-        else "as"
-    )
-    again = " again" * bool(is_again and earlier and earlier.verb == change.verb)
+    timing = f"{abs(lead)} s {'after' if lead > 0 else 'before'}" if lead else "as"
+    is_recreated = earlier and (earlier.verb, change.verb) == ("delete", "create")
+    again = " again" * bool(is_again and earlier and (earlier.verb == change.verb or is_recreated))
     text = f"{timing} {change.user} {_PAST[change.verb]} {target}{again}"
     return Fact(label, text, f"{change.file}:{change.line}")
 

@@ -11,8 +11,13 @@ from kapi2otel.store.database import Store
 
 # An access line and an audit event time one request at different depths of the filter chain.
 _SAME_START = 25 * MS
+_AS_AUDITED = (
+    *("user", "impersonated_user", "granted_by", "deprecated", "status", "was_admitted", "query"),
+    *("is_unbounded", "reads", "is_dry_run", "failed_open"),
+    *("is_audited", "is_logged_whole", "is_selected"),
+)
 # A client may give many requests one id. The n-th line with it then goes with the n-th event.
-_MERGE = """
+_MERGE = f"""
 CREATE TABLE told_again AS
 SELECT id, first_value(id) OVER best_first AS best, is_audited, has_ended
 FROM (
@@ -23,7 +28,7 @@ FROM (
             ORDER BY start
         ) AS nth
     FROM all_requests r LEFT JOIN files USING (file)
-    WHERE work = 'api_request' AND hash(audit_id) IN (FROM repeated) AND {part}
+    WHERE work = 'api_request' AND hash(audit_id) IN (FROM repeated) AND {{part}}
 )
 WINDOW best_first AS (
     PARTITION BY request, nth ORDER BY has_trace DESC, has_ended DESC, is_audited DESC, rank, id
@@ -32,8 +37,8 @@ QUALIFY id <> best;
 
 -- A block does not say who asked, nor how it went.
 UPDATE all_requests kept
-SET user = other.user, status = other.status, query = other.query, is_audited = true,
-    is_logged_whole = true, is_unbounded = other.is_unbounded, is_selected = other.is_selected
+SET {", ".join(f"{name} = other.{name}" for name in _AS_AUDITED)},
+    error = coalesce(kept.error, other.error), match = coalesce(kept.match, other.match)
 FROM told_again JOIN all_requests other USING (id)
 WHERE kept.id = best AND NOT kept.is_audited AND told_again.is_audited;
 

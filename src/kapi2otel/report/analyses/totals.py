@@ -116,7 +116,8 @@ def _caveats(counts: _Counts, causes: list[CauseRow], facts: InputFacts) -> list
             f"{words.format_duration(presumed)} of the etcd time is presumed: the log does not "
             "time some reads and deletes by themselves."
         )
-    if counts.with_status < counts.requests - counts.outside_a_request:
+    lacks_a_status = counts.with_status < counts.requests - counts.outside_a_request
+    if lacks_a_status and not facts.counts[Count.AUDIT_EVENTS]:
         notes.append(
             "Blocks carry no status code, so more requests may have failed than are shown. "
             "Add the audit log to see them."

@@ -64,7 +64,7 @@ PENDING_ETCD_TRACES = 20_000
 SET_ASIDE_BYTES = 16 * MIB
 
 # What the store may hold in memory. The rest is in its scratch folder.
-STORE_MEMORY = 80 * MIB
+STORE_MEMORY = 56 * MIB
 
 # Rows that wait as text before the store takes them in.
 UNLOADED_ROWS_BYTES = 16 * MIB

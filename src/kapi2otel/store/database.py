@@ -25,6 +25,7 @@ from kapi2otel.store.tables import Rows, encoded
 
 Row = TypeVar("Row")
 _FETCHED_AT_ONCE = 5_000
+_FOR_EACH_CONNECTION = "USE store; SET enable_progress_bar = false"
 _OUT_OF_ROOM = (
     duckdb.IOException,
     duckdb.FatalException,
@@ -179,9 +180,12 @@ def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
-    database.execute("SET enable_progress_bar = false")
-    return database
+    # A file is compressed, and so is smaller and quicker than rows that spill as they are. Small
+    # row groups fit in the memory, and nothing in the file need survive a crash.
+    options = "ROW_GROUP_SIZE 16384, RECOVERY_MODE no_wal_writes"
+    database.execute(f"ATTACH {literal(str(folder / 'store.db'))} AS store ({options})")
+    return database.execute(f"PRAGMA disable_checkpoint_on_shutdown; {_FOR_EACH_CONNECTION}")
 
 
 def _cursor(database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
-    return database.cursor().execute("SET enable_progress_bar = false")
+    return database.cursor().execute(_FOR_EACH_CONNECTION)

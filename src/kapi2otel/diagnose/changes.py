@@ -118,7 +118,9 @@ def _score(
     is_undone = not is_routine and any(_is_same_object(change, each) for each in remedies)
     is_sudden = is_close and (lead <= _AT_ONCE or (context.last_served and survived <= SECOND))
     if not (is_named or is_undone):
-        return int(bool(is_sudden) and not is_routine and episode.occurrences == 1)
+        # Trouble that ended though the change stayed was probably not the change's.
+        still_fits = episode.is_ongoing or lead <= _AT_ONCE
+        return int(bool(is_sudden) and still_fits and not is_routine and episode.occurrences == 1)
     return 3 * is_named + 3 * is_undone + bool(is_sudden) - 3 * is_routine
 
 

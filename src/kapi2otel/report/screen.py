@@ -52,12 +52,15 @@ def screen_of(context: Context) -> Screen:
     chronic = [each for each in others if each.is_chronic]
     minor = [each for each in others if not each.is_chronic and each not in clean]
     verdict = diagnosis.verdict
-    headline = (
-        f"Cannot tell. {verdict.doubt}" if verdict.doubt else "Quiet: the input shows no incident."
-    )
+    within = " within the filters" * any(context.select.as_flags().values())
+    quiet = f"Quiet: the input shows no incident{within}."
+    headline = f"Cannot tell. {verdict.doubt}" if verdict.doubt else quiet
+    notes = verdict.notes
+    if context.select.has_window and diagnosis.episodes:
+        notes += ("Each episode is counted whole, though a part of it may lie outside the window.",)
     return Screen(
         headline=stories[0].headline if stories else headline,
-        notes=verdict.notes,
+        notes=notes,
         stories=stories,
         chronic=chronic,
         restarts=_rollouts(clean, diagnosis, time),

@@ -35,9 +35,9 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         evidence=evidence,
         is_major=evidence.length >= _LASTING and scene.is_many(evidence, _LEAST),
         subject=name,
-        what=f"{name} denied {counted(evidence.count, 'request')}"
+        what=f"admission by {name} denied {counted(evidence.count, 'request')}"
         + (f" for {resources}" if resources else ""),
-        next="If it was not meant to deny these, revert its last change, or raise the quota.",
+        next="If it was not meant to deny these, revert its last change. If it is a quota, raise it.",
     )
 
 

@@ -76,7 +76,8 @@ def _episode(evidence: EvidenceSet, *, is_major: bool) -> Episode:
         is_presumed=not evidence.of(is_presumed=False),
         subject=evidence.only("subject"),
         what=f"{counted(evidence.count, 'request')} from {words.some(users)} got 403",
-        next="Check its roles and their bindings, with kubectl auth can-i --list --as USER.",
+        next="Check its roles and their bindings, with kubectl auth can-i --list "
+        f"--as {evidence.only('subject') or 'USER'}.",
     )
 
 

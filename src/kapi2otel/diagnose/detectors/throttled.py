@@ -16,7 +16,7 @@ from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
-_GAP = 10 * SECOND
+_GAP = 30 * SECOND  # a client that is turned away backs off
 _LEAST = 5
 
 

@@ -69,8 +69,8 @@ REQUEST_RULES = [
     # Any other 429 is from a cache that is filling, or is a refused eviction.
     RequestRule(
         evidence=Kind.THROTTLED,
-        where="status = 429 AND error = 'HTTP 429' AND NOT was_admitted "
-        "AND subresource <> 'eviction'",
+        where="status = 429 AND NOT was_admitted AND subresource <> 'eviction' "
+        "AND (error = 'HTTP 429' OR error ^@ 'Too many requests, please try again later')",
         subject="who",
         client="client",
     ),

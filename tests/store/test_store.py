@@ -53,7 +53,7 @@ def test_a_block_gets_the_facts_of_an_audit_event_that_it_was_not_joined_to(tmp_
     write(tmp_path, event, "audit.log")
     rows = invoke("requests", tmp_path, "--json", "--timezone", "+01:00").stdout.splitlines()
     (row,) = map(json.loads, rows)
-    assert (row["user"], row["impersonated_user"], row["cause"]) == ("alice", "bob", "etcd")
+    assert (row["user"], row["impersonated_user"], row["duration_ms"]) == ("alice", "bob", 900)
 
 
 def test_requests_that_share_an_audit_id_stay_apart(tmp_path):

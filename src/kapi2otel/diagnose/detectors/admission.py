@@ -37,7 +37,7 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         subject=name,
         what=f"admission by {name} denied {counted(evidence.count, 'request')}"
         + (f" for {resources}" if resources else ""),
-        next="If it was not meant to deny these, revert its last change. If it is a quota, raise it.",
+        next="If it was not meant to deny these, revert its last change or raise the quota.",
     )
 
 

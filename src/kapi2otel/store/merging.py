@@ -21,7 +21,8 @@ _MERGE = f"""
 CREATE TABLE told_again AS
 SELECT id, first_value(id) OVER best_first AS best, is_audited, has_ended
 FROM (
-    SELECT r.id, is_audited, has_ended, trace_id <> '' AS has_trace, coalesce(rank, 0) AS rank,
+    SELECT r.id, is_audited, has_ended, has_block, trace_id <> '' AS has_trace,
+        coalesce(rank, 0) AS rank,
         hash(audit_id, path) AS request,
         dense_rank() OVER (
             PARTITION BY hash(audit_id, path), is_audited, is_audited OR is_logged_whole
@@ -31,7 +32,8 @@ FROM (
     WHERE work = 'api_request' AND hash(audit_id) IN (FROM repeated) AND {{part}}
 )
 WINDOW best_first AS (
-    PARTITION BY request, nth ORDER BY has_trace DESC, has_ended DESC, is_audited DESC, rank, id
+    PARTITION BY request, nth
+    ORDER BY has_block DESC, has_trace DESC, has_ended DESC, is_audited DESC, rank, id
 )
 QUALIFY id <> best;
 

@@ -58,8 +58,11 @@ def test_groups_agree_with_the_audit_log(name, day):
         assert (row["requests"], row["failed"], row["throttled"]) == counts
         times = sorted(milliseconds(event) for event in events if not is_a_stream(event))
         for column, share in (("p50_ms", 0.5), ("p99_ms", 0.99), ("max_ms", 1)):
-            expected = times[math.ceil(share * len(times)) - 1] if times else None
-            assert row[column] == pytest.approx(expected, rel=0.01)
+            if times:
+                expected = times[math.ceil(share * len(times)) - 1]
+                assert row[column] == pytest.approx(expected, rel=0.01)
+            else:
+                assert row[column] is None
 
 
 def test_a_request_has_the_version_of_its_moment(tmp_path):

@@ -11,7 +11,8 @@ import click
 
 from kapi2otel.cli import advice, values
 from kapi2otel.cli.output import say
-from kapi2otel.cli.reading import Command, Reading, with_options
+from kapi2otel.cli.reading import Reading, with_options
+from kapi2otel.cli.reading_options import Command
 from kapi2otel.delivery import endpoints
 from kapi2otel.errors import Error
 from kapi2otel.model.counts import Count

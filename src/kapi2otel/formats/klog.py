@@ -72,13 +72,9 @@ def read(entry: Entry, facts: Facts) -> None:
         return
     source, file, add = entry.source, entry.file.name, facts.logs.append
     column = column_of(entry.position)
-    minute = entry.time - into_minute(entry.text)
-    # Most of a log comes through this loop, so it calls little.
-    for number, line in enumerate(entry.lines(), line_of(entry.position)):
-        header, _, body = line.partition("]")
-        caller, body = header.rpartition(" ")[2], body.removeprefix(" ").rstrip()
-        pairs = attributes_of(caller, body) if body[:1] == '"' else code_place(caller).copy()
-        time, severity = minute + int(line[12:14] + line[15:21]) * 1000, SEVERITIES[line[0]]
+    for number, (time, line) in enumerate(timed_lines(entry), line_of(entry.position)):
+        caller, body = split_header(line)
+        severity, pairs = SEVERITIES[line[0]], attributes_of(caller, body)
         add(_record((time, severity, body, pairs, None, source, file, number, column, None)))
 
 

@@ -8,7 +8,7 @@ from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.rules.queries import FIELDS, create_evidence
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import SERVES_THE_API
+from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.units import SECOND
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import versions_of
@@ -45,6 +45,7 @@ class Scene:
         self._by_kind = {kind: EvidenceSet(items) for kind, items in by_kind.items()}
         self._starts = self.of(Kind.STARTED, Kind.STARTING_UP, Kind.MEMBER_ID)
         self.servers = [each for each in self.coverage.instances if each.service in SERVES_THE_API]
+        self.etcd_members = [each for each in self.coverage.instances if each.service == ETCD]
 
     def of(self, *kinds: Kind) -> EvidenceSet:
         if len(kinds) == 1:

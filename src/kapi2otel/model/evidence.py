@@ -91,6 +91,10 @@ class EvidenceKind(StrEnum):
     HARMLESS = auto()  # it looks like trouble, and is routine
 
 
+# A request whose error is of one of these kinds was refused by a failing webhook.
+WEBHOOK_FAILURES = (EvidenceKind.WEBHOOK_FAILED, EvidenceKind.WEBHOOK_ECHO)
+
+
 class Match(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """What a rule made of a message."""
 

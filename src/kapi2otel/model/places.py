@@ -10,6 +10,7 @@ ALL_IN_ONE = ("k3s", "rke2", "k0s", "microk8s.daemon-kubelite")
 SERVES_THE_API = (APISERVER, "k3s", "k0s", "microk8s.daemon-kubelite", "openshift-apiserver")
 CONTROLLERS = ("kube-controller-manager", "kube-scheduler")
 CONTROL_PLANE = (APISERVER, ETCD, *CONTROLLERS, *ALL_IN_ONE)
+LOOPBACK = ("127.", "localhost", "[::1]")  # how such an address begins
 
 # A position orders the text of a file: the line number, then the column or event in that line.
 # It is negated in a newest-first file, so that it always rises in reading order.

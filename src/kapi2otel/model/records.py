@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 import msgspec
 
 from kapi2otel.model.counts import Counts
-from kapi2otel.model.evidence import EvidenceKind, Match
+from kapi2otel.model.evidence import WEBHOOK_FAILURES, Match
 from kapi2otel.model.places import APISERVER, Source, place_name
 from kapi2otel.model.routes import Reads
 from kapi2otel.model.text import Value
@@ -211,10 +211,7 @@ class Request(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     def webhooks(self) -> list[str]:
         """Return the webhooks that it was slow in, or that failed."""
         names = [*(call.name for call in self.webhook_calls), *self.failed_open]
-        if self.match and self.match.kind in (
-            EvidenceKind.WEBHOOK_FAILED,
-            EvidenceKind.WEBHOOK_ECHO,
-        ):
+        if self.match and self.match.kind in WEBHOOK_FAILURES:
             names.append(self.match.subject)
         return names
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kapi2otel.model.evidence import EvidenceKind
+from kapi2otel.model.evidence import WEBHOOK_FAILURES
 from kapi2otel.model.units import HOUR, MINUTE
 from kapi2otel.store.percentiles import by_group
 from kapi2otel.store.schema import literal
@@ -45,9 +45,8 @@ COLUMNS = [
     Column("dry_run", "is_dry_run", "boolean"),
     *map(_text, ("impersonated_user", "deprecated", "version")),
 ]
-_FAILED_WEBHOOK = literal((EvidenceKind.WEBHOOK_FAILED, EvidenceKind.WEBHOOK_ECHO))
 _WEBHOOK = (
-    f"CASE WHEN match.kind IN {_FAILED_WEBHOOK} THEN match.subject "
+    f"CASE WHEN match.kind IN {literal(WEBHOOK_FAILURES)} THEN match.subject "
     "ELSE coalesce(failed_open[1], webhook_calls[1].name) END"
 )
 _ONLY_FOR_GROUPS = [_text("webhook", _WEBHOOK), _time("minute", MINUTE), _time("hour", HOUR)]

@@ -14,7 +14,6 @@ from kapi2otel.diagnose.rules.queries import LONG
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import ETCD
 from kapi2otel.model.units import MS, SECOND
 from kapi2otel.model.words import counted
 
@@ -102,10 +101,6 @@ def _deadlocks(scene: Scene) -> Iterator[Evidence]:
             yield replace(burst.items[0], end=burst.end, count=burst.count)
 
 
-def _member_count(scene: Scene) -> int:
-    return sum(each.service == ETCD for each in scene.coverage.instances)
-
-
 def stated(evidence: EvidenceSet, scene: Scene) -> Finding | None:
     """Return the first reason that the members' lines give. Each explains away those after it."""
     syncs, large = evidence.of(Kind.SLOW_SYNC), evidence.of(Kind.LARGE_READ)
@@ -135,7 +130,11 @@ def stated(evidence: EvidenceSet, scene: Scene) -> Finding | None:
         what = "was late with heartbeats or writes, as with a slow disk or too little CPU"
         return _of("disk", late + blocked, what)._replace(is_presumed=True)
     # Without every member's log, the slow one may be the one that is missing.
-    if evidence.of(Kind.SLOW_RAFT).count >= 2 and _member_count(scene) >= 3 and applies.count < 2:
+    if (
+        evidence.of(Kind.SLOW_RAFT).count >= 2
+        and len(scene.etcd_members) >= 3
+        and applies.count < 2
+    ):
         text = "etcd's members waited for each other, though none logged a slow disk"
         return Finding("peer", text, is_presumed=True, is_stated=True)
     return None
@@ -163,7 +162,7 @@ def presumed(evidence: EvidenceSet, hit: list[str], scene: Scene) -> Finding:
         return Finding("link", text, is_presumed=True)
     if others:
         return Finding(None, f"the input shows no such trouble on {words.some(others)}")
-    if _member_count(scene):
+    if scene.etcd_members:
         return Finding(None, "the members' logs give no reason")
     if evidence.of(Kind.ETCD_ERROR, Kind.ETCD_UNREACHABLE):
         return Finding("unavailable", "")
@@ -173,7 +172,7 @@ def presumed(evidence: EvidenceSet, hit: list[str], scene: Scene) -> Finding:
 
 
 def next_step(reason: str | None, scene: Scene) -> str:
-    if reason is None and _member_count(scene):
+    if reason is None and scene.etcd_members:
         return _NEXT_IF_MEMBERS_ARE_SILENT
-    is_unexplained = reason == "unavailable" and not _member_count(scene)
+    is_unexplained = reason == "unavailable" and not scene.etcd_members
     return _NEXT[reason] + " Its members' logs may say why it was not." * is_unexplained

@@ -15,7 +15,7 @@ from kapi2otel.diagnose.rules.queries import LONG
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import ETCD
+from kapi2otel.model.places import ETCD, LOOPBACK
 from kapi2otel.model.units import SECOND, SLOW
 from kapi2otel.model.words import counted
 
@@ -25,7 +25,6 @@ _SPARSE_GAP = 30 * SECOND
 _OF_SERVERS = (Kind.ETCD_ERROR, Kind.ETCD_UNREACHABLE, Kind.ETCD_DEADLINE, Kind.ETCD_UNHEALTHY)
 _SLOW_CALLS = (Kind.SLOW_READ, Kind.LARGE_READ, Kind.SLOW_APPLY)
 _OF_A_MEMBER = ("disk", "election", "peer", "defragmentation", "full", "quorum")
-_LOOPBACK = ("127.", "localhost", "[::1]")
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -103,7 +102,7 @@ def _is_out_of_reach(refused: EvidenceSet, scene: Scene) -> bool:
     ]
     if min(writes) >= refused.length // (2 * SECOND) > 0:
         return False
-    remote = [each for each in refused.names("address") if not each.startswith(_LOOPBACK)]
+    remote = [each for each in refused.names("address") if not each.startswith(LOOPBACK)]
     return len(remote) != 1 or refused.of(reason="call").count >= 3
 
 

@@ -14,6 +14,7 @@ from kapi2otel.diagnose.episode import (
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
+from kapi2otel.model.evidence import WEBHOOK_FAILURES
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.model.words import counted
@@ -64,7 +65,7 @@ def _is_trouble(burst: EvidenceSet) -> bool:
 
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     failures, slow = failures_in(evidence), evidence.of(Kind.WEBHOOK_SLOW)
-    failed = evidence.of(Kind.WEBHOOK_FAILED, Kind.WEBHOOK_ECHO)
+    failed = evidence.of(*WEBHOOK_FAILURES)
     reason = failed.commonest("reason") if failures.total else "slow"
     names = evidence.names("subject")
     what = f"the webhook {words.some(names)}" if names else "a webhook"

@@ -13,7 +13,7 @@ from kapi2otel.model.units import MINUTE, SECOND
 # The kubelet waits up to five minutes before it starts a crashing container again.
 LONGEST_BACK_OFF = 330 * SECOND
 _ONE_START = 10 * SECOND
-_STARTS = (Kind.STARTED, Kind.STARTING_UP)
+STARTS = (Kind.STARTED, Kind.STARTING_UP)
 _OF_THE_HOST = ("systemd", "kernel")
 # What the kernel and systemd call these. The kernel keeps fifteen characters of a name.
 _PROGRAMS = {
@@ -45,7 +45,7 @@ def as_their_own(evidence: EvidenceSet) -> EvidenceSet:
 
 def interruptions(scene: Scene) -> Iterator[EvidenceSet]:
     """Yield each end of a process, with the start that followed it. Either may be missing."""
-    evidence = as_their_own(scene.of(*_STARTS, Kind.STOPPING, Kind.CRASHED))
+    evidence = as_their_own(scene.of(*STARTS, Kind.STOPPING, Kind.CRASHED))
     instances = {(each.service, each.name): each for each in scene.coverage.instances}
     for of_one in evidence.grouped_by("service", "instance"):
         service, name = of_one.items[0].service, of_one.items[0].instance
@@ -58,7 +58,7 @@ def interruptions(scene: Scene) -> Iterator[EvidenceSet]:
             # Others wait for a lease, or their start script for a port, before they say so.
             patience = _ONE_START if service in SERVES_THE_API else 2 * MINUTE
             is_first = number == 0 and instance and life.start - instance.first <= patience
-            if life.of(Kind.STOPPING, Kind.CRASHED) or (life.of(*_STARTS) and not is_first):
+            if life.of(Kind.STOPPING, Kind.CRASHED) or (life.of(*STARTS) and not is_first):
                 yield life
 
 
@@ -75,9 +75,9 @@ def _divided(evidence: EvidenceSet) -> Iterator[EvidenceSet]:
 
 def _begins_another(last: Evidence, following: Evidence) -> bool:
     pause = following.start - last.end
-    if last.kind not in _STARTS:
+    if last.kind not in STARTS:
         return pause > LONGEST_BACK_OFF
-    if following.kind not in _STARTS:
+    if following.kind not in STARTS:
         return True
     is_a_later_step = following.kind is Kind.STARTING_UP or (
         last.reason == "early" and following.reason != "early"

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from kapi2otel.diagnose.citations import cite
 from kapi2otel.diagnose.coverage import ENTRIES
-from kapi2otel.diagnose.detectors.lives import LONGEST_BACK_OFF, interruptions, named
+from kapi2otel.diagnose.detectors.lives import LONGEST_BACK_OFF, STARTS, interruptions, named
 from kapi2otel.diagnose.episode import (
     TRAIL,
     Citation,
@@ -21,7 +21,6 @@ from kapi2otel.model.places import CONTROL_PLANE, ETCD, SERVES_THE_API
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.store.schema import literal
 
-_STARTS = (Kind.STARTED, Kind.STARTING_UP)
 # A start that fails does so within this time: the apiserver waits 20 s for etcd.
 _STARTING = MINUTE
 _LAST_ENTRY = f"""
@@ -111,12 +110,12 @@ def _describe(loop: list[EvidenceSet], quotes: dict[Evidence, Citation], scene: 
     else:
         what = f"{who} made the requests that it makes only as it starts"
         next_step = "Add that replica's own log, which shows how it ended."
-    back, more = loop[-1].of(*_STARTS), []
-    if back and len(loop) == 1 and first.kind not in _STARTS:
+    back, more = loop[-1].of(*STARTS), []
+    if back and len(loop) == 1 and first.kind not in STARTS:
         more.append(f"It started again {words.format_duration(back.start - first.start)} later.")
     if upgrade := upgrade_in(evidence, scene):
         more.append(f"It went from {upgrade[0]} to {upgrade[1]}.")
-    is_presumed = first.kind in _STARTS and not crashes
+    is_presumed = first.kind in STARTS and not crashes
     # The others serve meanwhile. If they did not, that is an episode of its own.
     is_one_member = first.service == ETCD and is_presumed and len(loop) == 1
     return Episode(

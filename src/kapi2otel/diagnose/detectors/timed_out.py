@@ -13,7 +13,7 @@ from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import ETCD, SERVES_THE_API
+from kapi2otel.model.places import SERVES_THE_API
 from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
@@ -63,10 +63,8 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         what += f", {at_limit:,} of them at the server's own limit"
     elif clients_left:
         what += ", or their clients left"
-    members = any(each.service == ETCD for each in scene.coverage.instances)
-    missing = ["the audit log"] * (not scene.coverage.shows_requests) + ["etcd's log"] * (
-        not members
-    )
+    missing = ["the audit log"] * (not scene.coverage.shows_requests)
+    missing += ["etcd's log"] * (not scene.etcd_members)
     # One client with a short timeout of its own leaves a trickle.
     is_many = scene.is_many(told, _TRICKLE) or any(
         scene.is_many(burst, 3) for burst in told.bursts(TRAIL)

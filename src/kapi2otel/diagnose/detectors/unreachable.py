@@ -12,13 +12,12 @@ from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import SERVES_THE_API
+from kapi2otel.model.places import LOOPBACK, SERVES_THE_API
 from kapi2otel.model.units import SECOND
 
 _GAP = 35 * SECOND  # an informer's longest back-off
 # A replica that restarts is away for less than this.
 _LASTING = 90 * SECOND
-_LOOPBACK = ("127.", "localhost", "[::1]")
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -38,7 +37,7 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     clients, addresses = evidence.names("service"), evidence.names("address")
     # A sidecar or a controller beside one replica is cut off whenever that one is replaced.
-    shared = evidence.where(lambda each: not each.address.startswith(_LOOPBACK))
+    shared = evidence.where(lambda each: not each.address.startswith(LOOPBACK))
     is_lasting = any(each.length >= _LASTING and each.count >= 10 for each in shared.bursts(_GAP))
     return Episode(
         kind="apiserver_unreachable",

@@ -5,6 +5,7 @@ Each field of a rule is SQL over the view `selected`: see store/views.py.
 
 from dataclasses import dataclass
 
+from kapi2otel.model.evidence import WEBHOOK_FAILURES
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.records import ERROR
@@ -47,7 +48,6 @@ class RequestRule:
 
 
 _AS_MATCHED = (Kind.ETCD_ERROR, Kind.STORAGE_ERROR, Kind.API_UNAVAILABLE, Kind.NODE_UNREACHABLE)
-_WEBHOOK_FAILED = f"match.kind IN {literal((Kind.WEBHOOK_FAILED, Kind.WEBHOOK_ECHO))}"
 REQUEST_RULES = [
     RequestRule(
         evidence=Kind.ETCD_UNHEALTHY,
@@ -96,7 +96,7 @@ REQUEST_RULES = [
     ),
     RequestRule(
         evidence=Kind.WEBHOOK_FAILED,
-        where=_WEBHOOK_FAILED,
+        where=f"match.kind IN {literal(WEBHOOK_FAILURES)}",
         subject="match.subject",
         reason="match.reason",
         policy="'closed'",

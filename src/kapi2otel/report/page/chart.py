@@ -11,7 +11,7 @@ from kapi2otel.store.schema import literal
 
 _MOST_LANES = 8
 _MOST_STEPS = 90_000  # a day, by the second
-_MOST_BANDS = 50  # of one episode
+_MOST_BANDS = 200  # of one episode
 _LOAD = f"""
 SELECT start // {{step}} AS step, count(*),
     count(*) FILTER (id IN (SELECT id FROM hit WHERE {{incidents}}))
@@ -40,7 +40,7 @@ def chart_of(context: Context) -> dict[str, Any]:
 def _episode(episode: Episode) -> dict[str, Any]:
     bands = [(episode.start, episode.end)]
     if episode.occurrences > 1:
-        gap = max(10 * SECOND, (episode.end - episode.start) // _MOST_BANDS // 4)
+        gap = max(10 * SECOND, (episode.end - episode.start) // _MOST_BANDS)
         bands = [(burst.start, burst.end) for burst in episode.evidence.bursts(gap)]
     return {
         "id": episode.id,

@@ -101,9 +101,19 @@ def _surges(stream: EvidenceSet, period: Period) -> EvidenceSet:
             if count >= _SURGE * usual + _SURGE_MARGIN:
                 surging |= dict.fromkeys(stream.items[max(index, reached) : end])
                 reached = end
-    return EvidenceSet(
-        each for burst in EvidenceSet(surging).bursts(MINUTE) for each in _core(burst)
-    )
+    surges = EvidenceSet(surging).bursts(MINUTE)
+    if _are_its_larger_bursts(surges, stream, period):
+        return EvidenceSet([])
+    return EvidenceSet(each for surge in surges for each in _core(surge))
+
+
+def _are_its_larger_bursts(surges: list[EvidenceSet], stream: EvidenceSet, period: Period) -> bool:
+    """Bursts of random size have large ones among them, from the start of the input to its end."""
+    bursts = len(stream.bursts(MINUTE))
+    if len(surges) < 3 or not _IRREGULAR_BURSTS <= bursts <= 4 * len(surges):
+        return False
+    times = [period.start, *(surge.start for surge in surges), period.end]
+    return all(2 * (later - earlier) < period.length for earlier, later in pairwise(times))
 
 
 def _core(surge: EvidenceSet) -> Iterator[Evidence]:

@@ -124,7 +124,7 @@ def _describe(loop: list[EvidenceSet], quotes: dict[Evidence, Citation], scene: 
         is_major=is_a_crash and first.service in CONTROL_PLANE and not is_one_member,
         is_presumed=is_presumed,
         is_ongoing=is_a_crash and not back,
-        occurrences=max(len(loop), len(crashes.bursts(TRAIL))),
+        occurrences=len(crashes.bursts(TRAIL)) or len(loop),
         subject=first.service,
         reason=reason,
         what=what,

@@ -92,6 +92,13 @@ def gist(log: LogRecord) -> str:
     return " ".join(text.split())
 
 
+# What a cut leaves of a word. A path or a name that is longer than this is cut where it is.
+_LAST_WORD, _FIRST_WORD = re.compile(r" \S{0,40}$"), re.compile(r"^\S{0,40} ")
+
+
 def shortened(text: str, length: int) -> str:
     """Cut out the middle, since a Go error ends with its cause."""
-    return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"
+    if len(text) <= length:
+        return text
+    head, tail = text[: length // 2], text[-length // 2 :]
+    return f"{_LAST_WORD.sub('', head)} … {_FIRST_WORD.sub('', tail)}"

@@ -17,6 +17,12 @@ from kapi2otel.model.words import counted
 _GAP = MINUTE
 _LEAST = 10
 _LASTING = 10 * SECOND
+_DENIERS = {
+    "webhook": "the webhook {}",
+    "policy": "the admission policy {}",
+    "quota": "the quota {}",
+    None: "the admission plugin {}",
+}
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -30,14 +36,16 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
 
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     name, resources = evidence.commonest("subject"), words.some(evidence.names("resource"))
+    denier = evidence.commonest("reason")
+    remedy = "raise it" if denier == "quota" else "revert its last change"
     return Episode(
         kind="admission",
         evidence=evidence,
         is_major=evidence.length >= _LASTING and scene.is_many(evidence, _LEAST),
         subject=name,
-        what=f"admission by {name} denied {counted(evidence.count, 'request')}"
+        what=f"{_DENIERS[denier].format(name)} denied {counted(evidence.count, 'request')}"
         + (f" for {resources}" if resources else ""),
-        next="If it was not meant to deny these, revert its last change or raise the quota.",
+        next=f"If it was not meant to deny these, {remedy}.",
     )
 
 

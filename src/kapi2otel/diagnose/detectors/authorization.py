@@ -68,14 +68,15 @@ def _is_major(evidence: EvidenceSet, scene: Scene) -> bool:
 
 
 def _episode(evidence: EvidenceSet, *, is_major: bool) -> Episode:
-    users = evidence.names("subject")
+    users, resources = evidence.names("subject"), words.some(evidence.names("resource"))
     return Episode(
         kind="authorization",
         evidence=evidence,
         is_major=is_major,
         is_presumed=not evidence.of(is_presumed=False),
         subject=evidence.only("subject"),
-        what=f"{counted(evidence.count, 'request')} from {words.some(users)} got 403",
+        what=f"{counted(evidence.count, 'request')} from {words.some(users)} got 403"
+        + (f" for {resources}" if resources else ""),
         next="Check its roles and their bindings, with kubectl auth can-i --list "
         f"--as {evidence.only('subject') or 'USER'}.",
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from kapi2otel.diagnose.detectors.lives import named
 from kapi2otel.diagnose.episode import (
     TRAIL,
 )
@@ -14,6 +15,7 @@ from kapi2otel.diagnose.rules.queries import LONG
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
+from kapi2otel.model.places import ETCD
 from kapi2otel.model.units import MS, SECOND
 from kapi2otel.model.words import counted
 
@@ -142,7 +144,7 @@ def stated(evidence: EvidenceSet, scene: Scene) -> Finding | None:
 
 def _of(reason: str, evidence: EvidenceSet, what: str) -> Finding:
     members = evidence.instances
-    who = f"etcd on {'each of ' * (len(members) > 1)}{words.some(members)}"
+    who = f"etcd on each of {words.some(members)}" if len(members) > 1 else named(ETCD, members[0])
     return Finding(reason, f"{who} {what}", evidence.only("instance"), is_stated=True)
 
 

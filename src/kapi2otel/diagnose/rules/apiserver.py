@@ -31,24 +31,28 @@ REFUSALS = [
         text="denied the request",
         pattern=rf'admission webhook {QUOTE}(?P<subject>[^"\\]{{1,253}})',
         evidence=Kind.DENIED,
+        reason="webhook",
         example='admission webhook "a.example" denied the request: no',
     ),
     Rule(
         text="denied request",
         pattern="AdmissionPolicy '(?P<subject>[^']{1,253})'",
         evidence=Kind.DENIED,
+        reason="policy",
         example="ValidatingAdmissionPolicy 'a' with binding 'b' denied request: no",
     ),
     Rule(
         text="exceeded quota",
         pattern=r"exceeded quota: (?P<subject>[\w.-]+)",
         evidence=Kind.DENIED,
+        reason="quota",
         example='pods "a" is forbidden: exceeded quota: compute, requested: cpu=1',
     ),
     Rule(
         text="failed quota",
         pattern=r"failed quota: (?P<subject>[\w.-]+)",
         evidence=Kind.DENIED,
+        reason="quota",
         example='pods "a" is forbidden: failed quota: compute: must specify cpu',
     ),
     Rule(

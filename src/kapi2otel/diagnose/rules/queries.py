@@ -80,12 +80,14 @@ REQUEST_RULES = [
         where="status = 403 AND NOT was_admitted AND match IS NULL "
         "AND (error = 'HTTP 403' OR error LIKE '%cannot %')",
         subject=REFUSED_USER,
+        resource="resource",
         is_presumed="NOT is_audited",
     ),
     RequestRule(
         evidence=Kind.DENIED,
         where=f"match.kind = {literal(Kind.DENIED)} AND NOT is_dry_run",
         subject="match.subject",
+        reason="match.reason",
         resource="resource",
     ),
     RequestRule(

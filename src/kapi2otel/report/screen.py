@@ -38,6 +38,7 @@ class Screen(NamedTuple):
     headline: str
     notes: tuple[str, ...]  # what the input cannot show
     stories: list[Story]  # of the incidents, the most harmful first
+    chronic_title: str
     chronic: list[Episode]
     restarts: list[str]  # a sentence for each clean rollout
     minor: list[Episode]  # the weightiest first
@@ -51,6 +52,7 @@ def screen_of(context: Context) -> Screen:
     clean = [each for each in others if each.reason == "shutdown" and each.subject in CONTROL_PLANE]
     chronic = [each for each in others if each.is_chronic]
     minor = [each for each in others if not each.is_chronic and each not in clean]
+    is_unrelated = stories and not any(_got_worse(each, diagnosis) for each in diagnosis.incidents)
     verdict = diagnosis.verdict
     within = " within the filters" * any(context.select.as_flags().values())
     quiet = f"Quiet: the input shows no incident{within}."
@@ -62,6 +64,7 @@ def screen_of(context: Context) -> Screen:
         headline=stories[0].headline if stories else headline,
         notes=notes,
         stories=stories,
+        chronic_title="All the time, and not the cause" if is_unrelated else "All the time",
         chronic=chronic,
         restarts=_rollouts(clean, diagnosis, time),
         minor=minor,
@@ -77,7 +80,7 @@ def lists_of(screen: Screen, time: TimeRange, top: int | None) -> list[tuple[str
     most = top or (lasting if screen.stories else _MOST_MINOR)
     also = _cut(screen.restarts, top or _MOST_MINOR, "more clean restarts")
     also += _cut(minor, most, "more minor" if most else "minor episodes")
-    title = "All the time, and not the cause:" if screen.stories else "All the time:"
+    title = f"{screen.chronic_title}:"
     return [(name, lines) for name, lines in ((title, chronic), ("Also:", also)) if lines]
 
 
@@ -112,7 +115,13 @@ def _story(episode: Episode, context: Context) -> Story:
     elif episode.is_ongoing:
         facts.append(Fact("Ongoing", "It had not ended when the input did."))
     quoted = episode.citations[0]
-    facts.append(Fact("Why", _new_in(quoted.says, episode), quoted.place))
+    why = _new_in(quoted.says, episode)
+    if why.rstrip(".") in episode.what:
+        facts.append(Fact("Logged", f"at {clock(quoted.time, time)}", quoted.place))
+    else:
+        facts.append(Fact("Why", why, quoted.place))
+    if _got_worse(episode, diagnosis):
+        facts.append(Fact("Before", "It had milder trouble of this kind all the time: see below."))
     effects = [each for each in diagnosis.episodes if each.follows and each.root() is episode]
     effects.sort(key=lambda each: not each.is_major)
     facts += [Fact("Led to", f"{each.what} ({clock(each.start, time)})") for each in effects[:3]]
@@ -120,6 +129,12 @@ def _story(episode: Episode, context: Context) -> Story:
         facts.append(Fact("Led to", words.counted(len(effects) - 3, "more episode")))
     facts = [fact._replace(place=context.short(fact.place)) for fact in facts]
     return Story(episode, headline.strip(), [*facts, Fact("Next", episode.next)])
+
+
+def _got_worse(incident: Episode, diagnosis: Diagnosis) -> bool:
+    """Tell whether the same webhook, client or the like also has chronic trouble."""
+    chronic = {(each.kind, each.subject) for each in diagnosis.episodes if each.is_chronic}
+    return incident.subject is not None and (incident.kind, incident.subject) in chronic
 
 
 def _new_in(quote: str, episode: Episode) -> str:

@@ -104,7 +104,7 @@ def _read(inputs: "Inputs", options: "Options", summary: "Summary") -> Iterator[
     ).outputs():
         for records in output.products:
             divide(records)
-            yield from records.logs
+            yield from (log._replace(attributes=dict(log.attributes)) for log in records.logs)
             yield from (request.trace for request in records.requests if request.trace)
 
 

@@ -2,13 +2,14 @@
 
 import re
 from functools import lru_cache, partial
+from itertools import count
 
 from kapi2otel import limits
 from kapi2otel.formats import gotext
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Entry, Facts, Format
 from kapi2otel.model.places import column_of, line_of
-from kapi2otel.model.records import ERROR, FATAL, INFO, WARN, LogRecord
+from kapi2otel.model.records import ERROR, FATAL, INFO, WARN, CodePlace, LogRecord
 from kapi2otel.model.text import SURELY_SHORT, Value, clip_values
 
 # I0314 09:26:54.204410       1 trace.go:236] message
@@ -19,6 +20,7 @@ CLOCK = rf"[IWEF]{MINUTE}{SECONDS}"
 HEADER = rf"{CLOCK}{PID_AND_CALLER} ?"
 
 SEVERITIES = {"I": INFO, "W": WARN, "E": ERROR, "F": FATAL}
+_HEADER_PARTS = re.compile(r"\n(.).{11}(..)\.(.{6}) ++\d++ ([^\]]++)\] ?", re.ASCII)
 _MESSAGE = re.compile(rf"{gotext.QUOTED} ")
 _record = partial(tuple.__new__, LogRecord)  # takes every field, in half the time
 
@@ -45,15 +47,15 @@ def attributes_of(caller: str, body: str) -> dict[str, Value]:
         pairs = gotext.pairs(body, message.end())
         if pairs and len(pairs) <= limits.ATTRIBUTES:
             return (clip_values(pairs) if len(body) > SURELY_SHORT else pairs) | code_place(caller)
-    return code_place(caller).copy()
+    return code_place(caller)
 
 
 @lru_cache(maxsize=4096)
-def code_place(caller: str) -> dict[str, Value]:
+def code_place(caller: str) -> CodePlace:
     path, _, number = caller.rpartition(":")
     if path and number.isdecimal() and len(number) < 10 and len(path) <= SURELY_SHORT:
-        return {"code.file.path": path, "code.line.number": int(number)}
-    return {}
+        return CodePlace({"code.file.path": path, "code.line.number": int(number)})
+    return CodePlace()
 
 
 def leave_out(entry: Entry, facts: Facts) -> None:
@@ -71,11 +73,18 @@ def read(entry: Entry, facts: Facts) -> None:
         leave_out(entry, facts)
         return
     source, file, add = entry.source, entry.file.name, facts.logs.append
-    column = column_of(entry.position)
-    for number, (time, line) in enumerate(timed_lines(entry), line_of(entry.position)):
-        caller, body = split_header(line)
-        severity, pairs = SEVERITIES[line[0]], attributes_of(caller, body)
-        add(_record((time, severity, body, pairs, None, source, file, number, column, None)))
+    minute, column = entry.time - into_minute(entry.text), column_of(entry.position)
+    # Splitting at the headers gives each line's four parts, and then its message.
+    parts = iter(_HEADER_PARTS.split(f"\n{entry.text}", entry.line_count)[1:])
+    lines = zip(count(line_of(entry.position)), parts, parts, parts, parts, parts)
+    for number, level, seconds, fraction, caller, message in lines:
+        time, body = minute + int(seconds + fraction) * 1000, message.rstrip()
+        pairs = attributes_of(caller, body) if body[:1] == '"' else code_place(caller)
+        add(
+            _record(
+                (time, SEVERITIES[level], body, pairs, None, source, file, number, column, None)
+            )
+        )
 
 
 def takes_any_line(entry: Entry, previous: str, line: str) -> bool:

@@ -85,6 +85,15 @@ class Trace(NamedTuple):
         return self.spans[0].end - self.spans[0].start
 
 
+class CodePlace(dict[str, Value]):
+    """The attributes of a plain line: the file and line of the code that printed it.
+
+    All the lines from one place share one of these, and no stage needs to look inside.
+    """
+
+    __hash__ = object.__hash__  # type: ignore[assignment]  # so that its encoding can be cached
+
+
 class LogRecord(NamedTuple):
     """An ordinary entry. `severity` is an OpenTelemetry severity number, or 0 if none was given."""
 

@@ -1,7 +1,9 @@
-"""Making text that is safe to hand on."""
+"""Searching text, and making it safe to hand on."""
 
 import re
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from kapi2otel import limits
 
@@ -52,3 +54,17 @@ def with_micro_signs(text: str) -> str:
 def printable(text: str) -> str:
     """Spell out control characters, so that a log cannot drive a terminal or reorder a line."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def holding(
+    texts: Sequence[str], needles: Iterable[str], fold: Callable[[str], str] = str
+) -> set[int]:
+    """Return the indexes of the texts that may hold a needle. To search them as one is quicker."""
+    whole, ends = fold("".join(texts)), list(accumulate(map(len, texts)))
+    indexes = set()
+    for needle in needles:
+        reached = 0
+        while (place := whole.find(needle, reached)) >= 0:
+            indexes.add(index := bisect_right(ends, place))
+            reached = ends[index]
+    return indexes

@@ -9,7 +9,15 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from kapi2otel.model.places import Source
-from kapi2otel.model.records import SEVERITY_NAMES, LogRecord, Span, SpanEvent, SpanLink, Trace
+from kapi2otel.model.records import (
+    SEVERITY_NAMES,
+    CodePlace,
+    LogRecord,
+    Span,
+    SpanEvent,
+    SpanLink,
+    Trace,
+)
 from kapi2otel.model.text import Value
 from kapi2otel.otlp.batches import Batch
 
@@ -97,7 +105,14 @@ class _Attributes(dict[tuple[str, Value], bytes]):
 
 
 _span_attribute = _Attributes(b"\x4a").__getitem__
-_record_attributes = _Attributes(b"\x32")
+_record_attribute = _Attributes(b"\x32").__getitem__
+
+
+def _of_a_record(attributes: Mapping[str, Value]) -> bytes:
+    return b"".join(map(_record_attribute, attributes.items()))
+
+
+_code_place = lru_cache(maxsize=4096)(_of_a_record)
 
 
 def encode_trace(trace: Trace) -> list[bytes]:
@@ -141,8 +156,10 @@ def encode_record(record: LogRecord) -> bytes:
     time, severity, body, attributes, trace_id, _, _, _, _, _ = record
     text = body.encode()
     encoded = _RECORD_TIMES(0x09, time, 0x59, time) + _before_body(severity, len(text)) + text
-    for pair in attributes.items():
-        encoded += _record_attributes[pair]
+    if type(attributes) is CodePlace:
+        encoded += _code_place(attributes)
+    else:
+        encoded += _of_a_record(attributes)
     if trace_id:
         encoded += b"\x4a\x10" + bytes.fromhex(trace_id)
     return _before_item(len(encoded)) + encoded

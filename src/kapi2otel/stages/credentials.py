@@ -37,6 +37,7 @@ _SHAPES = [
 
 # The name of a credential holds one of these.
 _STEMS = ("pass", "pwd", "secret", "token", "key", "credential", "authorization", "cookie")
+_ANY_STEM = re.compile("|".join(_STEMS))
 _PASSWORDS = ("password", "passwd", "passphrase")
 _ENDINGS = (*_PASSWORDS, "token", "apikey", "secretkey", "accesskey", "privatekey")
 _KINDS_OF_KEY = {"api", "secret", "access", "private", "signing", "encryption", "account", "auth"}
@@ -104,19 +105,14 @@ def is_credential_name(name: str) -> bool:
 def _named_values(text: str, lower: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each value that follows the name of a credential."""
     reached = 0
-    for place in sorted(place for stem in _STEMS for place in _places(stem, lower)):
+    for stem in _ANY_STEM.finditer(lower):
+        place = stem.start()
         if place >= reached and (found := _AFTER_STEM.match(text, place)):
             before = text[max(0, place - 100) : place][::-1]
             start = place - _length(_NAME_START, before, 0)
             end = _end_of_value(text, start, found)
             if end > found.end() and not _NO_VALUE.match(text, found.end()):
                 yield found.end(), (reached := end)
-
-
-def _places(stem: str, lower: str) -> Iterator[int]:
-    place = -1
-    while (place := lower.find(stem, place + 1)) >= 0:
-        yield place
 
 
 def _length(pattern: re.Pattern[str], text: str, start: int) -> int:

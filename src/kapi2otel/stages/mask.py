@@ -1,28 +1,24 @@
 """Masking credentials. This stage is always on. docs/privacy.md says what it covers."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import accumulate
 
 from kapi2otel.model.counts import Count
-from kapi2otel.model.records import LogRecord, Records, Request, Span
-from kapi2otel.model.text import MASK, Value
+from kapi2otel.model.records import CodePlace, LogRecord, Records, Request, Span
+from kapi2otel.model.text import MASK, Value, holding
 from kapi2otel.stages.credentials import BODY, HINTS, IS_STATUS, folded, is_credential_name, masked
 
 MARK = "kapi2otel.masked"
-_AN_API_GROUP = "authorization.k8s.io"
-_CODE_PLACE = {"code.file.path", "code.line.number"}  # all the attributes of a plain line
 
 
 def mask(records: Records) -> None:
     logs = records.logs
     texts = [
-        log.body if log.attributes.keys() == _CODE_PLACE else f"{log.body} {log.attributes}"
+        log.body if type(log.attributes) is CodePlace else f"{log.body} {log.attributes}"
         for log in logs
     ]
-    for index in _with_a_hint(texts):
+    for index in holding(texts, HINTS, folded):
         log = _masked_log(logs[index])
         records.counts[Count.MASKED] += log is not logs[index]
         logs[index] = log
@@ -39,23 +35,11 @@ def _holds_a_credential(*queries: str) -> bool:
     return masked(whole) != whole
 
 
-def _with_a_hint(texts: list[str]) -> set[int]:
-    """Return the indexes of the texts that may hold a credential. They are searched as one."""
-    whole, ends = folded("".join(texts)), list(accumulate(map(len, texts)))
-    indexes = set()
-    for hint in HINTS:
-        reached = 0
-        while (place := whole.find(hint, reached)) >= 0:
-            if whole.startswith(_AN_API_GROUP, place):
-                reached = place + 1
-            else:
-                indexes.add(index := bisect_right(ends, place))
-                reached = ends[index]
-    return indexes
-
-
 def _masked_log(log: LogRecord) -> LogRecord:
-    body, attributes = masked(log.body), _masked_values(log.attributes)
+    body = masked(log.body)
+    if body == log.body and type(log.attributes) is CodePlace:
+        return log
+    attributes = _masked_values(log.attributes)
     if "body" in attributes and re.search(BODY, log.body):
         if not re.match(IS_STATUS, str(attributes["body"])):
             attributes["body"] = MASK

@@ -4,15 +4,15 @@ Rules go by text, not by severity: klog's JSON form writes warnings as info.
 """
 
 import re
-from itertools import chain
 
 from kapi2otel.diagnose.rules import any_component, apiserver, etcd_members, routine, storage_errors
 from kapi2otel.diagnose.rules.rule import Rule
 from kapi2otel.formats import gotext
 from kapi2otel.model.evidence import EvidenceKind, Match
 from kapi2otel.model.places import ETCD
-from kapi2otel.model.records import FATAL, INFO, LogRecord, Request
+from kapi2otel.model.records import FATAL, INFO, CodePlace, LogRecord, Request
 from kapi2otel.model.routes import BUILT_IN_GROUPS
+from kapi2otel.model.text import holding
 
 _FIRST_LETTERS = 4  # by which most lines are passed over. No rule's beginning is shorter
 _LOOKED_AT = 4_000  # characters of a message
@@ -45,28 +45,27 @@ class Table:
 
     def __init__(self, rules: list[Rule]) -> None:
         self.rules = rules
-        self.beginnings = tuple(
-            quote + rule.text for rule in rules if rule.begins for quote in ("", '"')
-        )
-        self.first_letters = frozenset(text[:_FIRST_LETTERS] for text in self.beginnings)
         self._by_word: dict[bytes, list[int]] = {}
         for index, rule in enumerate(rules):
             self._by_word.setdefault(_word_of(rule), []).append(index)
         self._words = frozenset(self._by_word)
-        self._signal_words = frozenset(_word_of(rule) for rule in rules if rule.signal)
         self._patterns: dict[str, re.Pattern[str]] = {}
 
-    def match(self, text: str, *, only_signals: bool = False) -> tuple[Rule, Match] | None:
-        """With `only_signals`, a text that no rule with a signal can fit is passed over."""
-        held = self._words.intersection(_words_in(text))
-        if self._signal_words.isdisjoint(held) if only_signals else not held:
-            return None
-        for index in sorted(chain.from_iterable(map(self._by_word.__getitem__, held))):
-            rule = self.rules[index]
+    def may_fit(self, texts: list[str]) -> set[int]:
+        """Return the indexes of the texts that are worth matching one by one."""
+        return holding(texts, {rule.text for rule in self._filed_under_a_word_of(" ".join(texts))})
+
+    def match(self, text: str) -> tuple[Rule, Match] | None:
+        for rule in self._filed_under_a_word_of(text):
             if rule.text in text and (not rule.begins or text.lstrip('"').startswith(rule.text)):
                 if match := self._match(rule, text):
                     return rule, match
         return None
+
+    def _filed_under_a_word_of(self, text: str) -> list[Rule]:
+        held = self._words.intersection(_words_in(text))
+        indexes = [index for word in held for index in self._by_word[word]]
+        return [self.rules[index] for index in sorted(indexes)]
 
     def _match(self, rule: Rule, text: str) -> Match | None:
         if rule.pattern not in self._patterns:
@@ -107,36 +106,53 @@ KUBERNETES = Table(
     ]
 )
 ETCD_MEMBERS = Table([*etcd_members.MEMBERS, *any_component.ENDS])
+_ALL = Table([*KUBERNETES.rules, *etcd_members.MEMBERS])
+_WITH_A_SIGNAL = Table([rule for rule in _ALL.rules if rule.signal])
+_BEGINNINGS = tuple(
+    quote + rule.text for rule in KUBERNETES.rules if rule.begins for quote in ("", '"')
+)
+_THEIR_FIRST_LETTERS = frozenset(text[:_FIRST_LETTERS] for text in _BEGINNINGS)
 
 
 def match_logs(logs: list[LogRecord], *, only_signals: bool) -> None:
     """Without a diagnosis, all that is needed is the attribute `kapi2otel.signal`."""
-    first_letters, beginnings = KUBERNETES.first_letters, KUBERNETES.beginnings
+    indexes, texts = [], []
     for index, log in enumerate(logs):
         body, attributes = log.body, log.attributes
         if (
             log.severity != INFO
-            or (body[:_FIRST_LETTERS] in first_letters and body.startswith(beginnings))
+            or (body[:_FIRST_LETTERS] in _THEIR_FIRST_LETTERS and body.startswith(_BEGINNINGS))
             or "v" in attributes  # a warning in JSON looks like this
             or log.source.component == ETCD
         ):
-            logs[index] = _matched(log, only_signals) or log
+            text = body[:_LOOKED_AT] if type(attributes) is CodePlace else _with_fields(log)
+            if log.severity == FATAL:
+                logs[index] = _matched(log, text)
+            else:
+                indexes.append(index)
+                texts.append(text)
         elif "resp" in attributes and attributes["resp"] == _TOO_MANY:
             if "apf_execution_time" not in attributes:
                 logs[index] = log._replace(attributes={**attributes, _SIGNAL: "throttled"})
+    for place in (_WITH_A_SIGNAL if only_signals else _ALL).may_fit(texts):
+        logs[indexes[place]] = _matched(logs[indexes[place]], texts[place])
 
 
-def _matched(log: LogRecord, only_signals: bool) -> LogRecord | None:
+def _with_fields(log: LogRecord) -> str:
     text, attributes = log.body[:_LOOKED_AT], log.attributes
     if not text.startswith('"') and not _FIELDS.keys().isdisjoint(attributes):
         text += "".join(f' {key}="{attributes[key]}"' for key in _FIELDS if key in attributes)
-    table = ETCD_MEMBERS if log.source.component == ETCD else KUBERNETES
-    found = table.match(text, only_signals=only_signals)
+    return text
+
+
+def _matched(log: LogRecord, text: str) -> LogRecord:
+    found = (ETCD_MEMBERS if log.source.component == ETCD else KUBERNETES).match(text)
     if log.severity == FATAL and not (found and found[0].evidence in _ENDS_A_LIFE):
         found = _FATAL, Match(EvidenceKind.CRASHED)
     if found is None:
-        return None
+        return log
     rule, match = found
+    attributes = log.attributes
     if rule.signal:
         attributes = {**attributes, _SIGNAL: rule.signal}
         if match.subject:

@@ -1,7 +1,7 @@
 """The list of analyses, and the report that they make together."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import cast
 
 from kapi2otel.diagnose.diagnosis import diagnose
@@ -72,7 +72,7 @@ class Report:
         }
         for section in self.sections:
             document |= section.data
-        return json.dumps(document, indent=2, default=asdict)
+        return json.dumps(document, indent=2, default=vars)
 
 
 def build_report(

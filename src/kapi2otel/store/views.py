@@ -74,9 +74,8 @@ def create_views(store: Store, select: Select, shown: Callable[[str], str]) -> N
     is_a_check = " OR ".join(f"starts_with(path, {literal(path)})" for path in HEALTH_CHECKS)
     wanted = _has_wanted_version(select, list(minor)), _is_of_the_object(store, select, shown)
     is_selected = " AND ".join(["is_selected", *wanted])
-    store.run(f"""
-        CREATE VIEW versioned AS
-        SELECT * REPLACE ({is_selected} AS is_selected),
+    rows = f"""
+        SELECT {version} AS version, * REPLACE ({is_selected} AS is_selected),
             "end" - start AS duration,
             CASE WHEN is_timed AND NOT is_stream THEN "end" - start END AS latency,
             CASE WHEN user <> '' THEN user ELSE client END AS who,
@@ -86,13 +85,18 @@ def create_views(store: Store, select: Select, shown: Callable[[str], str]) -> N
                 WHEN 'exact' THEN NOT coalesce(version IN {literal(new)}, false)
                 ELSE false END AS is_uncached,
             {is_a_check} AS is_health_check
-        FROM (SELECT *, {version} AS version FROM all_requests);
-        CREATE VIEW ended AS FROM versioned WHERE has_ended;
-        CREATE VIEW selected AS FROM ended WHERE is_selected;
-        CREATE VIEW requests AS FROM selected WHERE {in_window(select)};
-        CREATE VIEW listed AS FROM versioned
-        WHERE is_selected AND work = 'api_request' AND {in_window(select)};
-    """)
+        FROM all_requests
+    """
+    # None is built on another, since each layer adds to the planning of every query.
+    conditions = {
+        "versioned": "true",
+        "ended": "has_ended",
+        "selected": f"has_ended AND {is_selected}",
+        "requests": f"has_ended AND {is_selected} AND {in_window(select)}",
+        "listed": f"work = 'api_request' AND {is_selected} AND {in_window(select)}",
+    }
+    for name, condition in conditions.items():
+        store.run(f"CREATE VIEW {name} AS {rows} WHERE {condition}")
 
 
 def in_window(select: Select, start: str = "start", end: str = '"end"') -> str:

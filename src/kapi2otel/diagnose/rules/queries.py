@@ -225,13 +225,13 @@ def create_evidence(store: Store) -> None:
             took BIGINT
         )
     """)
-    for query in (*map(_query, REQUEST_RULES), _MATCHED_LINES, _UNKNOWN_ERRORS):
-        store.run(f"""
-            INSERT INTO evidence
-            SELECT hash(concat_ws('|', kind, {FIELDS}, is_request, is_presumed, start // {SECOND})),
-                kind,
-                {", ".join(f"coalesce({name}, '')" for name in texts)},
-                start, "end", is_request, coalesce(is_presumed, false), row_id, took
-            FROM ({query})
-                found (kind, {FIELDS}, start, "end", is_request, is_presumed, row_id, took)
-        """)
+    queries = *map(_query, REQUEST_RULES), _MATCHED_LINES, _UNKNOWN_ERRORS
+    store.run(f"""
+        INSERT INTO evidence
+        SELECT hash(concat_ws('|', kind, {FIELDS}, is_request, is_presumed, start // {SECOND})),
+            kind,
+            {", ".join(f"coalesce({name}, '')" for name in texts)},
+            start, "end", is_request, coalesce(is_presumed, false), row_id, took
+        FROM ({" UNION ALL ".join(f"({query})" for query in queries)})
+            found (kind, {FIELDS}, start, "end", is_request, is_presumed, row_id, took)
+    """)

@@ -28,6 +28,11 @@ def test_a_staged_change(capture):
     assert misses(capture) == []
 
 
+def test_an_api_that_is_down_all_the_time_is_one_episode():
+    episodes = report(CHANGES / "webhook")["episodes"]
+    assert [each["chronic"] for each in episodes if each["kind"] == "aggregated_api"] == [True]
+
+
 @pytest.mark.parametrize("story", long_day.Day.STORIES)
 def test_a_generated_story(story, tmp_path):
     long_day.Day(seed=7, hours=1, rate=1, story=story).write(tmp_path)

@@ -25,7 +25,11 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     evidence = scene.of(Kind.API_UNAVAILABLE)
     chronic, new = separate(evidence.grouped_by("subject", "is_request"), scene)
     for stream in chronic.grouped_by("subject"):
-        yield describe(stream, scene).as_chronic()
+        # The server's own calls to it come too seldom to be judged by themselves.
+        bursts = new.of(subject=stream.items[0].subject).bursts(_GAP)
+        own_calls = EvidenceSet.union(each for each in bursts if not each.requests)
+        new = new.without(own_calls)
+        yield describe(stream + own_calls, scene).as_chronic()
     # Calls to one that is down all the time fail whenever someone makes them.
     dead = set(chronic.lines.names("subject"))
     bursts = new.where(lambda each: each.subject not in dead).bursts_of_each("subject", _GAP)

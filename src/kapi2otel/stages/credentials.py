@@ -10,6 +10,8 @@ from kapi2otel.model.text import MASK
 
 BODY = r"(?:Request|Response) Body"
 IS_STATUS = r'\{\\*"kind\\*":\\*"Status\\*"'
+_IN_A_VARIABLE = ("pass", "secret", "token", "key")
+_VARIABLE = rf"[A-Z_]{{0,60}}(?:{'|'.join(_IN_A_VARIABLE).upper()})\w{{0,60}}"
 
 
 class _Shape(NamedTuple):
@@ -29,6 +31,11 @@ _SHAPES = [
             r"""(?:(?!: \(|: )[^\s&"\\])+""",
         ),
         (("@",), r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)"),
+        (("@",), r"(\w:)[^\s:@]{1,500}(?=@(?:tcp|unix)\()"),  # MySQL's, as kine is given it
+        (('auth"', "auth\\"), r'("auth\\*": ?\\*")[\w+/=-]{8,}'),  # in a Docker configuration
+        # A variable as Go's %v prints it, and one whose value stands before its name.
+        (_IN_A_VARIABLE, rf"(\{{{_VARIABLE} )[^{{}}\n]{{1,500}}(?= nil\}})"),
+        (_IN_A_VARIABLE, rf'("value": ?")(?:[^"\\]|\\.){{1,2000}}+(?=", ?"name": ?"{_VARIABLE}")'),
         (("bearer ",), r"(\b[Bb]earer )(?=[A-Za-z]*[\d._=-][\w.=-])[\w.~+/=-]{8,}"),
         (("eyj",), r"()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
         (("key-----",), r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).+?(?=-----END|\Z)"),
@@ -43,6 +50,8 @@ _ENDINGS = (*_PASSWORDS, "token", "apikey", "secretkey", "accesskey", "privateke
 _KINDS_OF_KEY = {"api", "secret", "access", "private", "signing", "encryption", "account", "auth"}
 _KINDS_OF_KEY |= {"client", "license", "master", "session", "shared", "app"}
 _QUALIFIERS = {"value", "string", "data", "base", "b", "plain"}  # as in client-key-data
+# What a variable such as DB_PASSWORD_FILE may say of a credential, without holding it.
+_ABOUT_ONE = {"file", "path", "dir", "name", "url", "ref", "id", "ttl", "length", "enabled", "type"}
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _QUOTE = r"""\\*+["']"""
@@ -50,11 +59,16 @@ _GAP = r"(?:[\s,+-]|\\+[nt]|\\+u00a0){0,40}"  # in a struct, in YAML or in a dif
 _AFTER_STEM = re.compile(
     rf"(?P<name>[\w.-]{{0,40}}+)(?P<closed>{_QUOTE})?(?:"
     rf"(?P<paired>{_GAP}(?:{_QUOTE})?(?<![\w-])[Vv]alue(?:{_QUOTE})?[:=]\s*)"
-    r"|(?P<equals> ?=>? ?(?<!= )|(?: =>?|=>) )|(?P<colon> ?:(?!/)[ \t]*)"
+    r"|(?P<equals>(?: =>?|=>) | ?=>?|%3[Dd]|>(?=[^<\s]+</))|(?P<colon> ?:(?!/)[ \t]*)"
     r"|(?P<space>,? +|,(?=\\*\")))"
     rf"(?:\[\]string\{{|\[(?!masked))?(?P<quote>{_QUOTE})?"
     r"(?P<scheme>(?i:bearer|basic|negotiate|digest|token) (?=\S))?"
 )
+# A refused update prints a diff, with the new value under the old one.
+_NEW_VALUE = re.compile(
+    rf"(?:{_QUOTE})?,?(?:\n|\\+n)\+{_GAP}(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: *(?P<quote>{_QUOTE})?"
+)
+_IN_PIECES = re.compile(r"(?s)strings\.Join\(\{.*?(?:\}, \\*\"|\Z)")  # a long value in a diff
 _NAME_START = re.compile(r"[\w.-]*")  # read backwards
 _QUOTES = {mark: re.compile(rf"(?<!\\)(\\*+){mark}") for mark in "\"'"}
 _UNQUOTED = re.compile(r"""(?:(?![,;&][\w-]+ ?[:=]|\\+[n"])[^\s"])*""")
@@ -66,7 +80,7 @@ _PROSE = re.compile(r"[A-Za-z][a-z'/]*[.,]?|[A-Z]{1,5}|\d{1,5}|\S+:")
 _ABOUT_A_FLAG = {"flag", "option", "is", "was", "has", "must", "cannot", "and", "or", "to", "not"}
 _AN_OBJECT = re.compile(r"[a-z0-9.]+(?:[/-][a-z0-9.]+)+")
 
-HINTS = (*_STEMS, *(hint for shape in _SHAPES for hint in shape.hints if "key" not in hint))
+HINTS = {*_STEMS, *(hint for shape in _SHAPES for hint in shape.hints if "key" not in hint)}
 
 
 def folded(text: str) -> str:
@@ -93,6 +107,8 @@ def is_credential_name(name: str) -> bool:
     while words and words[-1] in _QUALIFIERS:
         words.pop()
     *others, last = words or [""]
+    if name.isupper() and not {*_PASSWORDS, "secret", "token"}.isdisjoint(others):
+        return last not in _ABOUT_ONE
     if last == "key":  # by itself it is a key in a map, or in etcd
         return bool(others) and (others[-1] in _KINDS_OF_KEY or others[0] == "x" or name.isupper())
     if last == "authorization":  # an access line times its filter as fl_authorization
@@ -113,6 +129,14 @@ def _named_values(text: str, lower: str) -> Iterator[tuple[int, int]]:
             end = _end_of_value(text, start, found)
             if end > found.end() and not _NO_VALUE.match(text, found.end()):
                 yield found.end(), (reached := end)
+            if found["paired"] and end and (new := _NEW_VALUE.match(text, end)):
+                yield new.end(), (reached := _end_of_new_value(text, new))
+
+
+def _end_of_new_value(text: str, found: re.Match[str]) -> int:
+    if found["quote"]:
+        return _closing_quote(text, found.end(), found["quote"])
+    return found.end() + _length(_REST_OF_LINE, text, found.end())
 
 
 def _length(pattern: re.Pattern[str], text: str, start: int) -> int:
@@ -131,12 +155,14 @@ def _end_of_value(text: str, name_start: int, found: re.Match[str]) -> int:
         return 0
     if found["quote"]:
         return _closing_quote(text, start, found["quote"])
-    if found["paired"] and (length := _length(_UP_TO_VALUE_FROM, text, start)):
-        return start + length
+    if found["paired"]:
+        if length := _length(_IN_PIECES, text, start) or _length(_UP_TO_VALUE_FROM, text, start):
+            return start + length
+    before = text[max(0, name_start - 40) : name_start]
+    # It ends a longer name or a URL, as in system:serviceaccount:vault-token:agent.
+    if found["colon"] and not found["scheme"] and before.endswith((":", "/")):
+        return 0
     if found["colon"] and not found["scheme"] and not found["closed"]:
-        before = text[max(0, name_start - 40) : name_start]
-        if before.endswith((":", "/")):  # as in system:serviceaccount:vault-token:agent
-            return 0
         is_password = name.lower().endswith(_PASSWORDS)
         begins_a_line = before.rstrip(" \t").endswith(("\n", "\\n"))
         if begins_a_line and (is_password or name.lower().endswith("cookie")):

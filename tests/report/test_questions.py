@@ -103,13 +103,20 @@ def test_who_deleted_it(tmp_path):
         event(2, "deletecollection", "?fieldSelector=metadata.name%3Ddb"),
         event(3, "deletecollection", "", impersonatedUser={"username": "bob"}),
         event(4, "delete", "/db", "db"),
+        event(
+            5, "delete", "/web", "web", requestObject={"kind": "DeleteOptions", "dryRun": ["All"]}
+        ),
     ]
     log = write(tmp_path, "".join(events))
     found = [
         (row["verb"], row["dry_run"], row["user"], row["impersonated_user"])
         for row in rows(log, "--where", "name=web")
     ]
-    assert found == [("delete", True, "alice", None), ("deletecollection", False, "alice", "bob")]
+    assert found == [
+        ("delete", True, "alice", None),
+        ("deletecollection", False, "alice", "bob"),
+        ("delete", True, "alice", None),
+    ]
     text = invoke("requests", log, "--where", "name=web").stdout
     assert "dry run" in text and "bob" in text
 

@@ -89,6 +89,7 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         deprecated=_text(annotations, "k8s.io/removed-release")
         or _text(annotations, "k8s.io/deprecated"),
         was_admitted=status == _FORBIDDEN and decision == "allow",
+        has_dry_run_option=_has_dry_run_option(_object(event, "requestObject")),
         shows_query=NO_QUERY_ANNOTATION not in annotations,
         target=Target(*[_text(target, key) for key in _TARGET_KEYS]) if target else None,
         timeout=gotext.asked_timeout(query),
@@ -101,6 +102,11 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         attributes={key: value for key, value in own_attributes.items() if value},
         timings=gotext.durations(annotations, LATENCY_ANNOTATION),
     )
+
+
+def _has_dry_run_option(body: Mapping[str, Any]) -> bool:
+    options = body if body.get("kind") == "DeleteOptions" else _object(body, "deleteOptions")
+    return bool(options.get("dryRun"))
 
 
 def _read(entry: Entry, facts: Facts) -> None:

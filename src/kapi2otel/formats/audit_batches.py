@@ -65,6 +65,7 @@ class _Event(msgspec.Struct, gc=False, rename="camel"):
     impersonated_user: _User = _User()
     response_status: _Status = _Status()
     object_ref: _Target | None = None
+    request_object: msgspec.Raw = msgspec.Raw()
     annotations: _Annotations = _Annotations()
 
 
@@ -116,6 +117,7 @@ def read_usual_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
             or index in failed_open
             or notes.untimed is not None
             or notes.no_query is not None
+            or (event.request_object and b'"dryRun"' in bytes(event.request_object))
             or "%" in path
             or len(uri) + len(event.response_status.message) > SURELY_SHORT
             or (target.subresource in _MAY_BE_STREAMS if target else _is_unusual(path, query))

@@ -70,6 +70,7 @@ class LoggedRequest:
     granted_by: str = ""
     deprecated: str = ""
     was_admitted: bool = False
+    has_dry_run_option: bool = False  # a delete or an eviction asks for one in its body
     shows_query: bool = True  # false where an export dropped it
     timeout: int | None = None  # that the client asked for
     is_timed: bool = True  # false where an export dropped one of the two times

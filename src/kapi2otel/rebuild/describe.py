@@ -168,6 +168,7 @@ def _add_logged(request: Request, logged: LoggedRequest) -> None:
     if logged.shows_query:
         asked = query_facts(request.verb, logged.query)
         request.is_unbounded, request.reads, request.is_dry_run = asked
+    request.is_dry_run |= logged.has_dry_run_option
     target = logged.target or Target(*route[1:])
     request.resource, request.subresource = target.resource, target.subresource
     request.namespace, request.name = target.namespace, target.name or request.name

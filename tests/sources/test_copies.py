@@ -3,7 +3,7 @@ import json
 
 import pytest
 from support import logs
-from support.common import at, read, records_of, report, write
+from support.common import at, invoke, read, records_of, report, write
 from support.envelopes import ENVELOPES
 
 from kapi2otel.model.counts import LeftOut
@@ -103,3 +103,35 @@ def test_what_grep_found_counts_once(wanted, tmp_path):
     whole = read(write(tmp_path, text))
     write(tmp_path, "".join(line for line in text.splitlines(True) if wanted in line), "a.log")
     assert read(tmp_path) == whole
+
+
+def errors_of(replica, every=2):
+    lines = [logs.klog(logs.after(n), f"{replica} line {n}", "EIII"[n % every]) for n in range(80)]
+    return "".join(lines), "".join(lines[::every])
+
+
+@pytest.mark.parametrize(("name", "every"), [("a.log", 2), ("z.log", 4)])
+def test_what_grep_found_in_several_replicas_counts_once(name, every, tmp_path):
+    texts = {replica: errors_of(replica, every) for replica in ("cp-a", "cp-b", "cp-c")}
+    for replica, (whole, _) in texts.items():
+        write(tmp_path, whole, f"{replica}/x.log")
+    alone = read(tmp_path)
+    write(tmp_path, "".join(errors for _, errors in texts.values()), name)
+    assert read(tmp_path) == alone
+
+
+def test_an_excerpt_that_only_ends_in_another_file(tmp_path):
+    whole, errors = errors_of("cp-a")
+    write(tmp_path, errors, "errors.log")
+    write(tmp_path, "".join(whole.splitlines(True)[40:]), "tail.log")
+    assert len(read(tmp_path).records) == 20 + 40
+
+
+def test_a_concatenation_that_holds_more_than_its_parts(tmp_path):
+    write(tmp_path, "".join(AUDIT[0:300:3]), "cp-a/audit.log")
+    write(tmp_path, "".join(AUDIT[1:300:3]), "cp-b/audit.log")
+    write(tmp_path, "".join(AUDIT[0:300:3] + AUDIT[1:300:3] + AUDIT[2:300:3]), "all.log")
+    rows = invoke("requests", tmp_path, "--by", "instance", "--csv").stdout.splitlines()[1:]
+    assert sorted(row.split(",")[:2] for row in rows) == [
+        [name, "100"] for name in ("all.log", "cp-a", "cp-b")
+    ]

@@ -1,27 +1,29 @@
 """Finding the files that share entries: copies, excerpts, tails and concatenations.
 
-Two files overlap if the first entries of one are in the other. Each entry is then taken from the
-best file that has it.
+Two files overlap if the first or last entries of one are in the other. Each entry is then taken
+from the best file that has it.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from operator import attrgetter
 
 from kapi2otel.formats import audit, trace
+from kapi2otel.framing.layout import frame_sample
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import Source
 from kapi2otel.model.units import MINUTE, NEVER
-from kapi2otel.pipeline.samples import holds_any, sampled
+from kapi2otel.pipeline.samples import holds_any, layout_of, sampled
 from kapi2otel.sources.copies import has_own_time
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.inputs import Input
 
 _FIRST_ENTRIES = 20
+_END_BYTES = 32_768
 _FEW_MARKS = 8  # that are quicker to seek one by one
 # A part of an entry that no envelope rewrites: its audit id, or its time less the hour.
 _AUDIT_ID = re.compile(r'auditID\\*": ?\\*"([^"\\]{1,64})')
@@ -38,7 +40,7 @@ class Head:
     source: Source
     entries: list[Entry]
     holds: list["Head"] = field(default_factory=list)  # the files that begin inside it
-    is_a_concatenation: bool = False
+    is_mixed: bool = False  # it is made of several processes' logs, or of excerpts from them
 
     @property
     def is_audit(self) -> bool:
@@ -70,13 +72,15 @@ def find_overlaps(sets: list[RotatedSet], sources: list[Source]) -> Overlaps:
     if len(files) < 2:
         return Overlaps()
     heads = [head for found, index in files if (head := _head_of(found, index, sources[index]))]
-    _find_holders(heads)
+    ends = {end: head for head in heads if (end := _end_of(head))}
+    _find_holders(heads, ends)
+    _add_holders_of_ends(heads, ends)
     for head in heads:
-        head.is_a_concatenation = _is_a_concatenation(head)
+        head.is_mixed |= _is_a_concatenation(head)
     families = {head: [head] for head in heads}
     for head in heads:
         for held in head.holds:
-            is_one_process = not (head.is_a_concatenation or held.is_a_concatenation)
+            is_one_process = not (head.is_mixed or held.is_mixed)
             if is_one_process and families[head] is not families[held]:
                 families[head] += families[held]
                 families |= dict.fromkeys(families[held], families[head])
@@ -86,9 +90,8 @@ def find_overlaps(sets: list[RotatedSet], sources: list[Source]) -> Overlaps:
         family = sorted(families[head], key=lambda each: overlaps.ranks[each.found.file.name])
         better = family[: family.index(head)]
         overlaps.same_process += [(head, best) for best in better[:1]]
-        if head.is_a_concatenation:
-            rank = overlaps.ranks[head.found.file.name]
-            better = [each for each in head.holds if overlaps.ranks[each.found.file.name] < rank]
+        if head.is_mixed:
+            better = [each for each in heads[: heads.index(head)] if _may_hold(each, head)]
         if better and not head.is_audit:
             overlaps.better[head.found.file.name] = {each.found.file.name for each in better}
     return overlaps
@@ -96,7 +99,7 @@ def find_overlaps(sets: list[RotatedSet], sources: list[Source]) -> Overlaps:
 
 def _rank(head: Head, *, has_copies: bool) -> tuple[bool, bool, bool, bool, int]:
     """Put first the file that says most: of whose it is, of its zone, and of the log."""
-    comes_last = head.is_a_concatenation or head.found.live is not None
+    comes_last = head.is_mixed or head.found.live is not None
     is_named = bool(head.source.pod or head.source.node)
     # Audit logs may share events though neither begins in the other. The smaller is then a part.
     size = -head.size if has_copies else head.found.size
@@ -107,6 +110,39 @@ def _head_of(found: Input, set_index: int, source: Source) -> Head | None:
     first = next(sampled([found], source, bool), [])
     entries = list(islice(filter(_mark, first), _FIRST_ENTRIES))
     return Head(found, set_index, entries[0].source, entries) if entries else None
+
+
+def _end_of(head: Head) -> Head | None:
+    """Return the last entries of a file, as if they began one, where they are quick to reach."""
+    layout, tail = layout_of(head.found), None if head.is_audit else head.found.tail()
+    if tail is None or not layout.has_lines_in_order:
+        return None
+    text = tail[-_END_BYTES:].decode(errors="surrogateescape").partition("\n")[2]
+    entries = list(filter(_mark, frame_sample(text, layout)[0]))[-_FIRST_ENTRIES // 2 :]
+    return Head(head.found, head.set_index, head.source, entries) if entries else None
+
+
+def _add_holders_of_ends(heads: list[Head], ends: dict[Head, Head]) -> None:
+    """Take in what the ends show and the beginnings did not."""
+    held_ends = [(head, ends[each]) for head in heads for each in head.holds if each in ends]
+    for head in heads:
+        head.holds = [each for each in head.holds if each not in ends]
+    for holder, head in held_ends:
+        if not _overlap(holder, head):
+            # As when grep is given several logs: it begins in one, and ends in another.
+            head.is_mixed |= _begins_elsewhere(head, holder, heads)
+            holder.is_mixed |= not head.is_mixed and _begins_elsewhere(holder, head, heads)
+            holder.holds.append(head)
+
+
+def _overlap(one: Head, other: Head) -> bool:
+    return one in other.holds or other in one.holds
+
+
+def _begins_elsewhere(head: Head, other: Head, heads: list[Head]) -> bool:
+    """Tell whether a file begins only in files that share nothing with another."""
+    holders = [each for each in heads if head in each.holds]
+    return bool(holders) and not any(_overlap(each, other) for each in holders)
 
 
 def _mark(entry: Entry) -> str:
@@ -126,10 +162,10 @@ def _identity(entry: Entry) -> str:
     return f"{line.partition(' Trace[')[0]} {trace.id_in(entry.text)}"
 
 
-def _find_holders(heads: list[Head]) -> None:
+def _find_holders(heads: list[Head], ends: Iterable[Head]) -> None:
     first_of_sets = {head.set_index: head for head in reversed(heads)}.values()
     by_mark: dict[str, list[Head]] = {}
-    for head in heads:
+    for head in (*heads, *ends):
         # An audit event's copies are found by its id, so only whose log it is must be known here.
         if not head.is_audit or head in first_of_sets:
             by_mark.setdefault(_mark(head.entries[0]), []).append(head)
@@ -150,7 +186,7 @@ def _find_holders(heads: list[Head]) -> None:
 
 
 def _may_hold(head: Head, other: Head) -> bool:
-    if other is head or head.is_audit != other.is_audit:
+    if other.found is head.found or head.is_audit != other.is_audit:
         return False
     if head.is_audit and head.set_index == other.set_index:
         return False
@@ -203,6 +239,8 @@ def _is_a_concatenation(head: Head) -> bool:
     whole, parts = head.size, dict[str, int]()
     for held in head.holds:
         if (size := held.size) < whole:
-            mark = _mark(held.entries[0])
-            parts[mark] = max(size, parts.get(mark, 0))
-    return len(parts) > 1 and sum(parts.values()) >= 0.99 * whole
+            beginning = _identity(held.entries[0])
+            parts[beginning] = max(size, parts.get(beginning, 0))
+    *_, second_largest, _ = sorted([0, 0, *parts.values()])
+    # It may have more in it, but two excerpts of one log are seldom both so large.
+    return len(parts) > 1 and (sum(parts.values()) >= 0.99 * whole or 8 * second_largest >= whole)

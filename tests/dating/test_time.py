@@ -202,3 +202,11 @@ def test_the_host_in_a_minikube_dump_has_a_zone_of_its_own(quoted, star, tmp_pat
     assert times(read(write(tmp_path, text))) == [
         at(f"2024-05-22T{time}") for time in ("09:01:10", "09:01:31", "09:02")
     ]
+
+
+def test_an_audit_log_of_the_same_day_outweighs_a_logs_one_year(tmp_path):
+    starts = [datetime(2026, 4, 21, 10, 0, n) for n in range(50)]
+    write(tmp_path, "".join(logs.audit_event(n, t, 5) for n, t in enumerate(starts)), "audit.log")
+    stray = '{"level":"warn","ts":"2019-04-21T10:00:30.000Z","msg":"retrying"}\n'
+    write(tmp_path, line("2026-04-21T10:00") + stray + line("2026-04-21T10:01"))
+    assert times(read(tmp_path))[-1] == at("2026-04-21T10:01")

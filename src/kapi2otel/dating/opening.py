@@ -13,15 +13,15 @@ _LOOKED_AT = 300  # entries of a batch that have more to say than a klog header 
 _AROUND = 4
 
 
-def dated_wall(entries: list[Entry], *, stamps_are_live: bool) -> int | None:
-    """Return a wall time, with its year, from near the beginning of these entries."""
+def dated_wall(entries: list[Entry], *, stamps_are_live: bool, least: int = 1) -> int | None:
+    """Return a wall time from near the beginning of these entries, if `least` state a year."""
     walls = []
     for entry in clues.without_strays(_telling(entries)):
         if wall := clues.find_clue(entry, stamps_are_live=stamps_are_live).wall:
             walls.append((clocks.date_of(wall), wall))
             if len(walls) == _MOST_VOTES:
                 break
-    if not walls:
+    if len(walls) < least:
         return None
     first = walls[0][0]
     alike = sorted(

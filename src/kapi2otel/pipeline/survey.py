@@ -20,6 +20,8 @@ from kapi2otel.sources.discovery import RotatedSet
 
 _ETCD_SIGN = re.compile(etcd.SIGN)
 _ZONE_MARKS = ('"ts', "(started", '" level=')
+_YEAR = 365.25 * DAY
+_OUTWEIGH_A_NEIGHBOUR = 3  # entries that state a year
 _YEAR_MARKS = (*_ZONE_MARKS, "total time", plain.FILE_HEADER, "stageTimestamp")
 
 
@@ -46,12 +48,21 @@ def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
     dated = sorted(found.begins_at for found in findings if found.year_is_known and found.begins_at)
     audited = [found.begins_at for found in findings if found.is_audit]
     for index, found in enumerate(findings):
-        if dated and not found.year_is_known:  # logs that are given together are of one time
-            found = findings[index] = _examine(sets[index], options, beside=dated[len(dated) // 2])
-            found.year_is_known = any(abs(found.begins_at - at) < 7 * DAY for at in audited)
+        # Logs that are given together are of one time.
+        beside = dated[len(dated) // 2] if dated and not found.year_is_known else None
+        if not (found.is_audit or options.year or beside):
+            beside = next((at for at in audited if _is_whole_years_off(found.begins_at, at)), None)
+        if beside:
+            found = findings[index] = _examine(sets[index], options, beside)
+            found.year_is_known |= any(abs(found.begins_at - at) < 7 * DAY for at in audited)
     if audited:
         _relate_audit_logs(list(zip(sets, findings, strict=True)))
     return findings
+
+
+def _is_whole_years_off(one: int, other: int) -> bool:
+    years = round((one - other) / _YEAR)
+    return years != 0 and abs(one - other - years * _YEAR) < 2 * DAY
 
 
 def unite_copies(findings: list[Findings], overlaps: Overlaps) -> None:
@@ -109,10 +120,11 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     has_instants = any(entry.stamp or entry.format is structured.JSON for entry in head)
     own_zones = _own_zones(rotated)
     wall = offset = None
+    least = _OUTWEIGH_A_NEIGHBOUR if beside else 1
     needs_zone = options.timezone is None and not is_audit
     entries: list[Entry] | None = head
     while entries is not None:
-        wall = wall or opening.dated_wall(entries, stamps_are_live=live)
+        wall = wall or opening.dated_wall(entries, stamps_are_live=live, least=least)
         if needs_zone and offset is None:
             others = [each for each in entries if each.source.component not in own_zones]
             offset = opening.zone_of(others, stamps_are_live=live)

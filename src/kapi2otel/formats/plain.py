@@ -11,7 +11,8 @@ from kapi2otel.model.text import Value, valid_unicode
 FILE_HEADER = "Log file created at: "
 _LEVEL_TAG = r"\[(?:DEBUG|INFO|WARNING|ERROR|FATAL)\] "
 _TAGGED = re.compile(_LEVEL_TAG)
-_CRASH = ("panic: ", "fatal error: ")
+_FATAL_SIGNALS = ("SIGABRT: ", "SIGBUS: ", "SIGILL: ", "SIGQUIT: ", "SIGSEGV: ")
+_CRASH = ("panic: ", "fatal error: ", *_FATAL_SIGNALS)  # as Go's runtime ends a process
 _HTTP_ERROR = "http: Accept error: "  # Go's server prints it with no header
 _SPANS_LINES = (FILE_HEADER, *_CRASH, "goroutine ", "SIG")
 _OWN_TIME = re.compile(rf'(?:{FILE_HEADER}|(?=\d{{4}}[/-]))(\d[^",\n]{{9,40}})', re.ASCII)

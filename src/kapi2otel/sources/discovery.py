@@ -11,7 +11,7 @@ from kapi2otel import limits
 from kapi2otel.errors import InputError
 from kapi2otel.formats.catalog import SIGN_OF_A_LOG
 from kapi2otel.model.counts import Notice, Notify, Trouble
-from kapi2otel.model.places import Source
+from kapi2otel.model.places import CONTROL_PLANE, Source
 from kapi2otel.sources import archives, names
 from kapi2otel.sources.compression import Damaged, decompress
 from kapi2otel.sources.decoding import decode
@@ -26,6 +26,7 @@ _OWN_OUTPUT = re.compile(
     rb'\{\s*"(?:resourceSpans|resourceLogs|schema_version)"|\{"format": "kapi2otel-state"'
     rb'|<!doctype html>|<!-- kapi2otel|time,duration_ms,|\{"time":"[^"]*","duration_ms":'
 )
+_LAST_WORDS = re.compile(rb"(?:Error|panic|fatal error): ")
 # A journal can begin with a long boot.
 _SEARCHED_IN_A_FOLDER = 8 * limits.MIB
 
@@ -161,7 +162,8 @@ def why_not_a_log(found: Input, head: bytes, *, named: bool) -> str | None:
         return "is not a log."
     if found.live and not _is_binary(head):
         return None  # its first lines may be yet to come
-    if _has_sign_of_a_log(found.peek(), None if named else _SEARCHED_IN_A_FOLDER):
+    most = None if named else _SEARCHED_IN_A_FOLDER
+    if _has_sign_of_a_log(found.peek(), most) or _has_only_last_words(found, head):
         if not _is_binary(head):
             return None
     if not head.strip():
@@ -171,6 +173,12 @@ def why_not_a_log(found: Input, head: bytes, *, named: bool) -> str | None:
     if _is_binary(head):
         return f"is binary, not a log. {_WHAT_TO_GIVE}"
     return f"has no klog line, Trace block or audit event. {_WHAT_TO_GIVE}"
+
+
+def _has_only_last_words(found: Input, head: bytes) -> bool:
+    """A component may die before it has logged a line. Then only its path says what it is."""
+    is_a_component = names.source_of(found.name, "").component in CONTROL_PLANE
+    return is_a_component and _LAST_WORDS.search(head) is not None
 
 
 def _is_binary(head: bytes) -> bool:

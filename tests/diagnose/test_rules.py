@@ -194,3 +194,55 @@ def test_a_flood_of_an_error_that_no_rule_knows_is_quoted(tmp_path):
 def test_a_fatal_line_is_an_incident_whatever_it_says(tmp_path):
     text = logs.klog(START, "fine") + logs.klog(after(600), "the flux is out of phase", "F")
     assert roots(report(write(tmp_path, text))) == [("restart", "crash", "kube-apiserver")]
+
+
+def test_an_abort_of_gos_runtime_is_a_crash(tmp_path):
+    text = logs.klog(START, "fine") + logs.klog(after(600), "fine")
+    text += "runtime/cgo: pthread_create failed\nSIGABRT: abort\nPC=0x7f m=0 sigcode=0\n"
+    assert roots(report(write(tmp_path, text))) == [("restart", "crash", "kube-apiserver")]
+
+
+def test_a_container_that_logged_only_its_error_could_not_start(tmp_path):
+    text = "2024-03-04T10:00:00.1Z stderr F Error: unknown flag: --insecure-port\n"
+    write(tmp_path, text, "kube-system_kube-apiserver-cp1_0a/kube-apiserver/1.log")
+    write(tmp_path, text, "default_web_0b/web/1.log")
+    assert roots(report(tmp_path)) == [("restart", "cannot_start", "kube-apiserver")]
+
+
+UNAUTHENTICATED = '"Unable to authenticate the request" err="[invalid bearer token, {}]"'
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (
+            "cacher (secrets): unexpected ListAndWatch error: StorageError: corrupt object, "
+            "data from the storage is not transformable revision=0: invalid tag",
+            "every key",
+        ),
+        (UNAUTHENTICATED.format("oidc: authenticator not initialized"), "OIDC issuer"),
+        (UNAUTHENTICATED.format("service account token has been invalidated"), "is gone"),
+        ("Failed to make webhook authorizer request: context deadline exceeded", "kubeconfig"),
+    ],
+)
+def test_the_next_step_fits_the_error(text, advice, tmp_path):
+    lines = "".join(logs.klog(after(n / 2), text, "E") for n in range(120))
+    (episode,) = report(write(tmp_path, lines))["episodes"]
+    assert advice in episode["next"] and episode["severity"] == "major"
+
+
+def test_a_few_tokens_of_pods_that_are_gone_are_no_incident(tmp_path):
+    text = UNAUTHENTICATED.format("service account token has been invalidated")
+    lines = "".join(logs.klog(after(600 + 3 * n), text, "E") for n in range(12))
+    assert roots(report(write(tmp_path, logs.klog(START, "fine") + lines))) == []
+
+
+def test_the_several_lines_of_one_timeout_count_once(tmp_path):
+    texts = [
+        "apiserver was unable to write a JSON response: http: Handler timeout",
+        "apiserver was unable to write a fallback JSON response: http: Handler timeout",
+        'FinishRequest: post-timeout activity, err="context deadline exceeded"',
+    ]
+    lines = "".join(logs.klog(after(n), text, "E") for n in range(7) for text in texts)
+    (episode,) = report(write(tmp_path, lines))["episodes"]
+    assert episode["text"].startswith("7 requests ran out of time")

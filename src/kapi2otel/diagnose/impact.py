@@ -16,9 +16,9 @@ SELECT DISTINCT episode, row_id AS id
 FROM members JOIN evidence ON members.second_id::UBIGINT = evidence.second_id
 """
 _BY_USER = f"""
-SELECT episode, who, count(*) AS requests, count(*) FILTER ({HAS_FAILED}),
-    count(*) FILTER (NOT {HAS_FAILED} AND latency >= {SLOW})
-FROM hit JOIN versioned USING (id) GROUP BY episode, who ORDER BY episode, requests DESC, who
+SELECT episode, who, count(*), count(*) FILTER ({HAS_FAILED}) AS failed,
+    count(*) FILTER (NOT {HAS_FAILED} AND latency >= {SLOW}) AS slow
+FROM hit JOIN versioned USING (id) GROUP BY episode, who ORDER BY episode, failed + slow DESC, who
 """
 
 
@@ -34,8 +34,8 @@ def add_impacts(episodes: list[Episode], scene: Scene) -> None:
     impacts = {episode.id: Impact(0, 0, 0, 0, {}) for episode in episodes}
     for number, who, requests, failed, slow in scene.store.each(_BY_USER):
         so_far = impacts[number]
-        if len(so_far.users) < _MOST_USERS:
-            so_far.users[who] = requests
+        if len(so_far.users) < _MOST_USERS and failed + slow:
+            so_far.users[who] = failed + slow
         impacts[number] = so_far._replace(
             requests=so_far.requests + requests,
             failed=so_far.failed + failed,

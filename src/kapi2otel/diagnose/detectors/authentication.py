@@ -39,6 +39,12 @@ _REASONS = {
     "clock_skew": ("a credential that is not valid yet", "Check the clocks of these machines."),
     None: ("no valid credential", "The apiserver's own log says why, at the same time."),
 }
+# By a word of the server's error, where that says more than the reason does.
+_NEXT = {
+    "invalidated": "The pod or Secret of that token is gone. Restart whatever still uses it.",
+    "oidc": "Check that the apiserver can reach the OIDC issuer, and its settings for that issuer.",
+}
+_LEAST_INVALIDATED = 100  # each pod that is deleted makes a few such calls as it ends
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -87,6 +93,12 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     credential, next_step = _REASONS[reason]
     if evidence.of(Kind.BAD_CERTIFICATE):
         return _of_a_server(evidence, credential, next_step, scene)
+    word = evidence.lines.commonest("subject") or ""
+    if 2 * evidence.of(subject=word).lines.count <= evidence.lines.count:
+        word = ""
+    if evidence.lines and reason is None:
+        next_step = "Mend what the apiserver's error names."
+    least = _LEAST_INVALIDATED if word == "invalidated" else _LEAST
     programs = list(dict.fromkeys(name.partition("/")[0] for name in evidence.names("client")))
     who = f" from {words.some(programs)}" if programs else ""
     is_frequent = evidence.failures * _FASTER_THAN_ONE_CLIENT >= evidence.length
@@ -95,13 +107,13 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     return Episode(
         kind="authentication",
         evidence=evidence,
-        is_major=evidence.failures >= _LEAST
+        is_major=evidence.failures >= least
         and evidence.length >= _LASTING
         and (is_widespread or is_of_kubernetes),
         subject=programs[0] if len(programs) == 1 else None,
         reason=reason,
         what=f"{counted(evidence.failures, 'request')}{who} got 401 for {credential}",
-        next=next_step,
+        next=_NEXT.get(word, next_step),
     )
 
 

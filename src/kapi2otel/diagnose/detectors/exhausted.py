@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.detectors.lives import as_their_own, named
+from kapi2otel.diagnose.detectors.lives import OF_THE_HOST, as_their_own, named
 from kapi2otel.diagnose.episode import (
     Detector,
     Episode,
@@ -24,10 +24,13 @@ _NEXT = {
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
-    for alike in as_their_own(scene.of(Kind.EXHAUSTED)).grouped_by("service", "instance", "reason"):
+    evidence = scene.of(Kind.EXHAUSTED)
+    kills = {each.second_id for each in evidence.items if each.service in OF_THE_HOST}
+    for alike in as_their_own(evidence).grouped_by("service", "instance", "reason"):
         for burst in alike.bursts(_GAP):
             first = burst.items[0]
-            verb = "was killed for want of" if first.reason == "memory" else "ran out of"
+            was_killed = first.reason == "memory" and first.second_id in kills
+            verb = "was killed for want of" if was_killed else "ran out of"
             yield Episode(
                 kind="exhausted",
                 evidence=burst,

@@ -69,7 +69,15 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     reason = failed.commonest("reason") if failures.total else "slow"
     names = evidence.names("subject")
     what = f"the webhook {words.some(names)}" if names else "a webhook"
-    if names and "Kind=" in names[0]:
+    next_step = (
+        "Check the webhook's pods, their Service and the path to them, and then its "
+        "timeoutSeconds and failurePolicy."
+    )
+    if not names:
+        next_step = "Audit events do not name a slow webhook. The apiserver's log at -v=2 does."
+    elif names[0].startswith("webhook auth"):  # the authenticator or the authorizer
+        what, next_step = f"the {names[0]}", "Check the server that its kubeconfig file names."
+    elif "Kind=" in names[0]:
         what = f"the conversion webhook for {words.some([n.partition('Kind=')[2] for n in names])}"
     if failures.total:
         what += f" {_HOW.get(reason or '', 'failed')}{_outcome(failures, failed)}"
@@ -88,10 +96,7 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         subject=evidence.only("subject"),
         reason=reason,
         what=what,
-        next="Check the webhook's pods, their Service and the path to them, and then its "
-        "timeoutSeconds and failurePolicy."
-        if names
-        else "Audit events do not name a slow webhook. The apiserver's log at -v=2 does.",
+        next=next_step,
     )
 
 

@@ -14,7 +14,7 @@ from kapi2otel.model.units import MINUTE, SECOND
 LONGEST_BACK_OFF = 330 * SECOND
 _ONE_START = 10 * SECOND
 STARTS = (Kind.STARTED, Kind.STARTING_UP)
-_OF_THE_HOST = ("systemd", "kernel")
+OF_THE_HOST = ("systemd", "kernel")
 # What the kernel and systemd call these. The kernel keeps fifteen characters of a name.
 _PROGRAMS = {
     "k3s-server": "k3s",
@@ -34,7 +34,7 @@ def as_their_own(evidence: EvidenceSet) -> EvidenceSet:
     """Give the host's lines about a program to that program, and drop those about others."""
     own = []
     for each in evidence.items:
-        if each.service in _OF_THE_HOST:
+        if each.service in OF_THE_HOST:
             service = _PROGRAMS.get(each.subject, each.subject or each.reason)
             if service not in (*CONTROL_PLANE, "kubelet"):
                 continue

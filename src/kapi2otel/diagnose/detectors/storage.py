@@ -20,7 +20,7 @@ _STARTING = 15 * SECOND  # in which a KMS plugin comes up beside the apiserver
 _NEXT = {
     "encryption": "Check that the KMS plugin is running, and that the encryption configuration "
     "still has every key that an object was written with.",
-    "decode": "Find that object's key in etcd, and restore or delete it.",
+    "decode": "Take a snapshot of etcd. Then find that object's key, and restore or delete it.",
     "sql": "Check the database's disk, its size and whether compaction keeps up.",
 }
 

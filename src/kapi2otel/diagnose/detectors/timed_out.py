@@ -46,8 +46,9 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
 
 
 def _requests_in(evidence: EvidenceSet) -> EvidenceSet:
-    """Each kind is left by some of the same requests, so the commonest counts them."""
-    return max((evidence.of(kind) for kind in reversed(_KINDS)), key=lambda some: some.count)
+    """Each message is left by some of the same requests, so the commonest counts them."""
+    alike = [evidence.of(Kind.TIMED_OUT), *evidence.lines.grouped_by("kind", "reason")]
+    return max(alike, key=lambda some: some.count)
 
 
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:

@@ -22,6 +22,7 @@ _CREDENTIAL_REASONS = {
 REFUSALS = [
     Rule(
         text="Unable to authenticate the request",
+        pattern=r"(?P<subject>invalidated|oidc)|\Z",
         evidence=Kind.UNAUTHENTICATED,
         reasons=_CREDENTIAL_REASONS,
         signal="authentication",
@@ -230,6 +231,7 @@ OWN_TROUBLE = [
     Rule(
         text="response: http: Handler timeout",
         evidence=Kind.HANDLER_TIMEOUT,
+        reasons={"fallback": ("fallback",), "response": ()},
         signal="timeouts",
         example="apiserver was unable to write a application/json response: http: Handler timeout",
     ),

@@ -75,8 +75,9 @@ STORAGE = [
     ),
     Rule(
         text="corrupt object",
+        pattern=r"\A(?:cacher \((?P<subject>[^)]+)\))?",
         evidence=Kind.STORAGE_ERROR,
-        reason="decode",
+        reasons={"encryption": ("not transformable",), "decode": ()},
         signal="storage",
         example="StorageError: corrupt object, Code: 7",
     ),

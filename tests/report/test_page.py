@@ -74,7 +74,7 @@ AT_ADDRESS = """(hash) => {
     ids: matching(here()).filter((request) => request.isOfTheApi).map((request) => request.audit),
   };
 }"""
-LINKS = """() => all("#overview a[href^='#view=requests&']")
+LINKS = """() => all("#overview a[href^='#view=requests&']:not([href*='&q='])")
   .map((link) => ({ text: link.textContent, hash: link.hash }))"""
 
 
@@ -147,6 +147,12 @@ def test_it_opens_on_the_incident_and_holds_all_of_its_requests(page, of_the_day
     assert "connection refused" in page.inner_text("#request .error")
 
 
+@pytest.mark.parametrize(("key", "label"), [("trigger", "Began"), ("ended_by", "Ended")])
+def test_a_change_leads_to_its_request(key, label, page, of_the_day):
+    page.click(f"dt:text-is('{label}') + dd a")
+    assert listed(page, "User") == [of_the_day[key]["user"]]
+
+
 def test_a_zoom_narrows_the_episodes_and_refines_the_load(page, of_the_day):
     def seconds_in_a_bar():
         return int(re.search(r"bar of (\d+) s", page.text_content("#chart"))[1])
@@ -185,6 +191,20 @@ def test_a_causes_band_opens_the_cause(page, written):
     page.wait_for_selector(f"#episode-{cause}[open]")
 
 
+def test_every_incident_is_named_and_no_band_covers_another(page, written):
+    address, data = written(*STAGED)
+    page.goto(address)
+    ranks = re.findall(r"Incident (\d+) of", page.inner_text("#overview"))
+    assert list(map(int, ranks)) == list(range(1, len(data["incidents"]) + 1))
+    page.locator("#chart").scroll_into_view_if_needed()
+    covered = """() => all("#chart a[href*='episode='] rect").filter((band) => {
+      const { x, y, width, height } = band.getBoundingClientRect();
+      const onTop = document.elementFromPoint(x + width / 2, y + height / 2);
+      return onTop.closest("a") !== band.closest("a");
+    }).length"""
+    assert page.evaluate(covered) == 0
+
+
 def test_back_restores_the_place_and_the_focus(page, of_the_day):
     page.click("#chart a .incident")
     link = page.locator("#operations a").first
@@ -208,6 +228,12 @@ def test_a_typed_time_is_in_utc_and_a_wrong_one_is_named(page, written, tmp_path
     page.keyboard.press("Enter")
     page.wait_for_selector("#found >> text=1 request.")
     assert listed(page, "Time (UTC)") == ["2024-03-04 11:00:00.000"]
+    page.goto(f"{address}#view=requests&from=2024-03-05 09:00")
+    page.fill("#filters [data-time=to]", "11:00")  # on the day that is shown
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#chips >> text=2024-03-05 11:00")
+    page.goto(f"{address}#view=requests&from=2024-03-09")
+    page.wait_for_selector("#requests >> text=The input covers only")
     page.goto(f"{address}#view=requests&from=teatime")
     page.wait_for_selector("#requests >> text=is no time")
     assert "no audit log or access lines" in page.inner_text("#requests")
@@ -288,6 +314,10 @@ def test_it_prints_its_evidence_and_every_row_or_says_how_many(page, of_the_day)
     page.wait_for_selector("#chips:empty", state="attached")
     count, note = printed("#request-rows tr")
     assert f"the first {count:,} of" in note
+    page.emulate_media(media="print")
+    controls = page.locator("input:visible, select:visible").count()
+    page.emulate_media(media="screen")
+    assert controls == 0
 
 
 def test_it_works_offline_and_shows_a_script_as_text(page, written, tmp_path):

@@ -30,7 +30,7 @@ def _lines(report: Report, top: int | None) -> Iterator[str]:
         yield from ("", f"# {_text(screen.headline)}")
     for story in screen.stories[: top or STORIES]:
         yield from ("", f"# {_text(story.headline)}", "")
-        for label, text, place in story.facts:
+        for label, text, place, _ in story.facts:
             yield f"- **{label}:** {_text(text)}" + (f" ({_text(place)})" if place else "")
         if others := story.episode.citations[1:]:
             yield "- **More evidence:**"

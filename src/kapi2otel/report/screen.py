@@ -26,6 +26,7 @@ class Fact(NamedTuple):
     label: str
     text: str
     place: str = ""  # the file and line that show it
+    audit_id: str = ""  # of a change
 
 
 class Story(NamedTuple):
@@ -60,6 +61,8 @@ def screen_of(context: Context) -> Screen:
     notes = verdict.notes
     if context.select.has_window and diagnosis.episodes:
         notes += ("Each episode is counted whole, though a part of it may lie outside the window.",)
+    if stories and (context.select.where or context.select.min_duration):
+        notes += ("Only requests that pass the filters count as hit, against all those meanwhile.",)
     return Screen(
         headline=stories[0].headline if stories else headline,
         notes=notes,
@@ -172,7 +175,7 @@ def _change(label: str, moment: int, change: Change, earlier: Change | None) -> 
     is_recreated = earlier and (earlier.verb, change.verb) == ("delete", "create")
     again = " again" * bool(is_again and earlier and (earlier.verb == change.verb or is_recreated))
     text = f"{timing} {change.user} {_PAST[change.verb]} {target}{again}"
-    return Fact(label, text, f"{change.file}:{change.line}")
+    return Fact(label, text, f"{change.file}:{change.line}", change.audit_id)
 
 
 def _rollouts(restarts: list[Episode], diagnosis: Diagnosis, time: TimeRange) -> list[str]:

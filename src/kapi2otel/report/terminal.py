@@ -50,7 +50,7 @@ def _draw_story(console: Console, story: Story) -> None:
     console.print()
     indented(console, plain(story.headline, _VERDICTS["incident"]), 0)
     console.print()
-    for label, text, place in story.facts:
+    for label, text, place, _ in story.facts:
         line = plain(text)
         line.append(plain(f"  ({place})" if place else "", "dim"))
         indented(console, line, 11, f"  {label}")

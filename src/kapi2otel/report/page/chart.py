@@ -50,6 +50,7 @@ def _episode(episode: Episode) -> dict[str, Any]:
         "changes": [
             {
                 "time": change.time // MS,
+                "audit": printable(change.audit_id),
                 "text": printable(f"{change.user}: {change.verb} {change.resource}/{change.name}"),
             }
             for change in (episode.trigger, episode.ended_by)

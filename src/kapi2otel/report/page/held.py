@@ -80,6 +80,9 @@ def _most_wanted_first(report: Report, links: list[Link]) -> Iterator[int]:
         ]
 
     listed = f"requests WHERE {LISTED}"
+    changes = [change for each in incidents for change in (each.trigger, each.ended_by) if change]
+    audit_ids = literal([change.audit_id for change in changes])
+    yield from drawn(f"{listed} AND audit_id IN {audit_ids}", "id", len(changes))
     # One of each link comes before the second of any, so that none leads to an empty list.
     for ids in zip_longest(*_slowest_of_each(store, links)):
         yield from (id_ for id_ in ids if id_ is not None)

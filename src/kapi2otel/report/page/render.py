@@ -19,6 +19,8 @@ from kapi2otel.report.page.chart import chart_of
 from kapi2otel.report.page.commands import command_facts
 from kapi2otel.report.page.held import held_requests, set_of
 
+_NAMED_STORIES = 10  # those after the first few get a line each
+
 
 def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | None) -> str:
     """`arguments` read the same input again, for the commands that the page offers."""
@@ -48,6 +50,7 @@ def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | No
         left_out=_left_out(report),
         data=_as_script(data),
         stories=screen.STORIES,
+        named_stories=_NAMED_STORIES,
         words=words,
         when=partial(screen.when, time=context.input.time),
         impact_of=screen.impact_of,

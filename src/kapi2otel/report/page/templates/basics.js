@@ -66,6 +66,7 @@ function showTimes(main, state) {
   for (const input of all("[data-time]", main)) input.value = state[input.dataset.time] ?? "";
   const wrong = [state.from, state.to].find((text) => Number.isNaN(timeOf(text)));
   let problem = wrong ? `“${wrong}” is no time, and is ignored. Write 14:07, or ${typed(FIRST).slice(0, 19)}.` : "";
+  if (timeOf(state.from) > LAST || timeOf(state.to) < FIRST) problem = `The input covers only ${typed(FIRST).slice(0, 19)} to ${typed(LAST).slice(0, 19)}.`;
   if (timeOf(state.from) > timeOf(state.to)) problem = "The range ends before it begins.";
   main.querySelector(".problem").textContent = problem;
 }

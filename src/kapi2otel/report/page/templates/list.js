@@ -56,7 +56,8 @@ function totalOf(state, found) {
 }
 
 function sentenceOn(found, total) {
-  if (total === found.length) return `${counted(total, "request")}.`;
+  const own = found.filter((request) => !request.isOfTheApi).length;
+  if (total === found.length) return `${counted(total, "request")}.${own ? ` The server's own work is ${number(own)} of them.` : ""}`;
   const sample = "The page has room for a sample: the incidents' requests first, then the slowest and those that failed.";
   if (total !== null) return `${number(found.length)} of ${counted(total, "request")}. ${sample}`;
   return `${number(found.length)} found among the ${number(requests.length)} that this page holds, of ${number(data.total)}. ${sample}`;

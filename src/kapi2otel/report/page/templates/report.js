@@ -55,8 +55,15 @@ function setUpPrinting() {
   });
 }
 
+// In an input of several days, a clock that is typed means the day on the screen.
+function onTheShownDay(text) {
+  const shown = timeOf(here().from) || timeOf(here().to);
+  const needsDay = shown && /^\d\d?:/.test(text) && dateOf(FIRST) !== dateOf(LAST);
+  return needsDay ? `${dateOf(shown)} ${text}` : text;
+}
+
 for (const input of all("[data-time]")) {
-  input.addEventListener("change", () => go({ ...here(), episode: "", show: "", [input.dataset.time]: input.value }));
+  input.addEventListener("change", () => go({ ...here(), episode: "", show: "", [input.dataset.time]: onTheShownDay(input.value) }));
 }
 for (const form of all("form")) form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("click", (event) => event.target.closest("a") && keepPlace(event.target.closest("a")), true);

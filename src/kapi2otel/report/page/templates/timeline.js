@@ -1,7 +1,7 @@
 // The chart: a row for each incident and what followed, a lane of slow requests for each replica, and the load.
 
-const ROW = 42, LANE = 46, LOAD = 76, AXIS = 20;
-const MOST_ROWS = 8;
+const ROW = 42, LINE = 14, LANE = 46, LOAD = 76, AXIS = 20;
+const MOST_ROWS = 8, MOST_LINES = 5;
 const TICK_SECONDS = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400, 604800, 2592000, 31536000];
 const LETTER = 7.3; // the width of one, about
 const chronicSets = new Set(data.chart.chronic.map((id) => `episode-${id}`));
@@ -47,19 +47,29 @@ class Chart {
   addIncident(episode) {
     const bands = this.bands(episode, episode.root === episode.id ? "incident" : "follower");
     this.parts.push(this.linkTo(episode, {}, ...bands, this.label(episode.title, Number(bands[0].getAttribute("x")), "name")));
-    for (const { time, text } of episode.changes.filter(({ time }) => time >= this.from && time <= this.to)) {
+    for (const { time, text, audit } of episode.changes.filter(({ time }) => time >= this.from && time <= this.to)) {
       const diamond = `M${this.x(time)} ${this.top + 31} l5 5 l-5 5 l-5 -5 z`;
-      this.parts.push(element("svg:path", { class: "change", d: diamond }, element("svg:title", {}, `${clock(time)} ${text}`)));
+      const [mark, title] = [element("svg:path", { class: "change", d: diamond }), element("svg:title", {}, `${clock(time)} ${text}`)];
+      this.parts.push(element("svg:a", { href: address({ view: "requests", q: audit }), tabindex: -1 }, mark, title));
     }
     this.top += ROW;
   }
 
+  // Each goes on the first line where it covers no other, or else on the last.
   addOthers(episodes) {
+    const lines = [];
+    const edges = (band) => [band.x.baseVal.value, band.x.baseVal.value + band.width.baseVal.value];
+    const cover = ([left, right], [otherLeft, otherRight]) => left < otherRight && otherLeft < right;
     for (const episode of episodes) {
-      this.parts.push(this.linkTo(episode, { tabindex: -1 }, ...this.bands(episode, isOfAnIncident(episode) ? "follower" : "minor")));
+      const bands = this.bands(episode, isOfAnIncident(episode) ? "follower" : "minor");
+      const own = bands.map(edges);
+      let line = 0;
+      while (line < MOST_LINES - 1 && lines[line]?.some((taken) => own.some((each) => cover(each, taken)))) line += 1;
+      (lines[line] ??= []).push(...own);
+      this.parts.push(this.linkTo(episode, { tabindex: -1, transform: `translate(0 ${line * LINE})` }, ...bands));
     }
     this.parts.push(this.label("other episodes", 0));
-    this.top += ROW;
+    this.top += ROW + (lines.length - 1) * LINE;
   }
 
   // Returns the causes that it drew.
@@ -141,7 +151,9 @@ function drawChart(range) {
 // `start` and `end` are fractions of the range that is shown.
 function zoomBy(start, end) {
   const [from, to] = rangeOf(here());
-  const [first, last] = [from + start * (to - from), from + end * (to - from)];
+  let [first, last] = [from + start * (to - from), from + end * (to - from)];
+  const inward = Math.max(0, FIRST - first) - Math.max(0, last - LAST);
+  [first, last] = [Math.max(FIRST, first + inward), Math.min(LAST, last + inward)];
   const unit = last - first > 60e3 ? 1000 : 1;
   if (first <= FIRST && last >= LAST) go({});
   else go({ from: typed(Math.floor(first / unit) * unit), to: typed(Math.ceil(last / unit) * unit) });

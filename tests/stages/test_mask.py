@@ -51,6 +51,7 @@ EXEC = f"/api/v1/namespaces/a/pods/b/exec?command=login&command=--pw%3D{SECRET}&
         rf'err="\"name\": \"API_TOKEN\",\n-  \"value\": \"old\"\n+  \"value\": \"{SECRET}\""',
         f'Name: "API_TOKEN",\n  Value: strings.Join({{\n  "a",\n- "b",\n+ "{SECRET}",\n  }}, ""),',
         f'password = "{SECRET}"',
+        f'"a.example/token": {SECRET} is set',
         f"DB_PASSWORD_PROD={SECRET}",
         f'{{"value":"{SECRET}","name":"DB_PASSWORD"}}',
         f"env [{{DB_PASSWORD {SECRET} nil}}]",

@@ -159,15 +159,17 @@ def _end_of_value(text: str, name_start: int, found: re.Match[str]) -> int:
         if length := _length(_IN_PIECES, text, start) or _length(_UP_TO_VALUE_FROM, text, start):
             return start + length
     before = text[max(0, name_start - 40) : name_start]
-    # It ends a longer name or a URL, as in system:serviceaccount:vault-token:agent.
+    goes_on = text.startswith(" ", start + len(word))
     if found["colon"] and not found["scheme"] and before.endswith((":", "/")):
-        return 0
+        # It ends a longer name, as in system:serviceaccount:vault-token:agent. One in quotes may
+        # be a key such as "a.example/token", or a URL that an error follows.
+        if not found["closed"] or (goes_on and _PROSE.fullmatch(word)):
+            return 0
     if found["colon"] and not found["scheme"] and not found["closed"]:
         is_password = name.lower().endswith(_PASSWORDS)
         begins_a_line = before.rstrip(" \t").endswith(("\n", "\\n"))
         if begins_a_line and (is_password or name.lower().endswith("cookie")):
             return start + _length(_REST_OF_LINE, text, start)
-        goes_on = text.startswith(" ", start + len(word))
         if found["colon"].endswith(" ") and _PROSE.fullmatch(word) and (goes_on or not is_password):
             return 0
     if name.lower().endswith(("cookie", "authorization")) and found["colon"] and "=" in word:

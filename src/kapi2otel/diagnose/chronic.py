@@ -109,8 +109,7 @@ def _surges(stream: EvidenceSet, period: Period) -> EvidenceSet:
 
 def _are_its_larger_bursts(surges: list[EvidenceSet], stream: EvidenceSet, period: Period) -> bool:
     """Bursts of random size have large ones among them, from the start of the input to its end."""
-    bursts = len(stream.bursts(MINUTE))
-    if len(surges) < 3 or not _IRREGULAR_BURSTS <= bursts <= 4 * len(surges):
+    if len(surges) < 3 or not _IRREGULAR_BURSTS <= len(stream.bursts(MINUTE)) <= 4 * len(surges):
         return False
     times = [period.start, *(surge.start for surge in surges), period.end]
     return all(2 * (later - earlier) < period.length for earlier, later in pairwise(times))

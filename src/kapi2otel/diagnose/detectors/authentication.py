@@ -93,9 +93,7 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     credential, next_step = _REASONS[reason]
     if evidence.of(Kind.BAD_CERTIFICATE):
         return _of_a_server(evidence, credential, next_step, scene)
-    word = evidence.lines.commonest("subject") or ""
-    if 2 * evidence.of(subject=word).lines.count <= evidence.lines.count:
-        word = ""
+    word = _word_of_most(evidence.lines)
     if evidence.lines and reason is None:
         next_step = "Mend what the apiserver's error names."
     least = _LEAST_INVALIDATED if word == "invalidated" else _LEAST
@@ -115,6 +113,11 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         what=f"{counted(evidence.failures, 'request')}{who} got 401 for {credential}",
         next=_NEXT.get(word, next_step),
     )
+
+
+def _word_of_most(lines: EvidenceSet) -> str:
+    counts = lines.counted_by("subject")
+    return next((word for word, number in counts.items() if 2 * number > lines.count), "")
 
 
 def _of_a_server(evidence: EvidenceSet, credential: str, next_step: str, scene: Scene) -> Episode:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 from kapi2otel.diagnose.diagnosis import diagnose
 from kapi2otel.model import words
@@ -56,10 +56,13 @@ class Report:
         tables = (table for section in self.sections for table in section.tables if table.rows)
         return [table.cut_to(size) for table in tables if every_one or table.bears_on_the_verdict]
 
+    def data(self) -> dict[str, Any]:
+        return {key: value for section in self.sections for key, value in section.data.items()}
+
     def meets_objectives(self) -> bool | None:
         """Tell whether Kubernetes' latency objectives are met, if the input can show that."""
-        rows = next(section.data["slo"] for section in self.sections if "slo" in section.data)
-        return all(row.met for row in cast(list[ObjectiveRow], rows)) if rows else None
+        rows: list[ObjectiveRow] = self.data()["slo"]
+        return all(row.met for row in rows) if rows else None
 
     def as_json(self) -> str:
         """Its layout is part of the contract: keys may be added, but none removed or changed."""
@@ -70,9 +73,7 @@ class Report:
             "time": self.context.input.time._asdict(),
             "counts": {key: n for section in self.sections for key, n in section.counts.items()},
         }
-        for section in self.sections:
-            document |= section.data
-        return json.dumps(document, indent=2, default=vars)
+        return json.dumps(document | self.data(), indent=2, default=vars)
 
 
 def build_report(

@@ -45,7 +45,7 @@ GROUP BY ALL ORDER BY time DESC, share.key
 _VERSIONS = "SELECT DISTINCT service, instance, version FROM activity WHERE version <> ''"
 
 
-def instance_rows(context: Context) -> list[InstanceRow]:
+def _instance_rows(context: Context) -> list[InstanceRow]:
     store, select = context.store, context.select
     rows = {}
     window = in_window(select, "first", "last")
@@ -71,7 +71,7 @@ def instance_rows(context: Context) -> list[InstanceRow]:
 
 
 def replicas_section(context: Context) -> Section:
-    every = instance_rows(context)
+    every = _instance_rows(context)
     rows = [row for row in every if row.service in SERVES_THE_API]
     others = [row for row in every if row.service not in SERVES_THE_API]
     columns = [Column("Replica", Fit.WIDE), Column("Version", Fit.TEXT)]

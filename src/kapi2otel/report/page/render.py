@@ -12,7 +12,7 @@ from kapi2otel.diagnose.episode import Episode
 from kapi2otel.model import words
 from kapi2otel.model.text import printable
 from kapi2otel.report import screen
-from kapi2otel.report.analyses.replicas import instance_rows
+from kapi2otel.report.analyses.replicas import InstanceRow
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Link
 from kapi2otel.report.page.chart import chart_of
@@ -46,7 +46,7 @@ def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | No
         report=report,
         diagnosis=context.diagnosis,
         tables=tables,
-        inputs=instance_rows(context),
+        inputs=_inputs(report),
         left_out=_left_out(report),
         data=_as_script(data),
         stories=screen.STORIES,
@@ -57,6 +57,12 @@ def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | No
         link_of=_link_of,
         address=_address,
     )
+
+
+def _inputs(report: Report) -> list[InstanceRow]:
+    data = report.data()
+    rows = data["instances"] + data["other_components"]
+    return sorted(rows, key=lambda row: (row.service, row.instance))
 
 
 def _as_script(data: dict[str, Any]) -> str:

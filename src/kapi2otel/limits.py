@@ -66,6 +66,12 @@ SET_ASIDE_BYTES = 16 * MIB
 # What the store may hold in memory. The rest is in its scratch folder.
 STORE_MEMORY = 56 * MIB
 
+# The same for `requests --by`, whose groups may be as many as the requests.
+GROUPING_MEMORY = 256 * MIB
+
+# Rows of `requests` that are sorted together.
+SORTED_AT_ONCE = 10_000
+
 # Rows that wait as text before the store takes them in.
 UNLOADED_ROWS_BYTES = 16 * MIB
 

@@ -89,6 +89,18 @@ def test_parquet_has_the_same_rows_with_their_types(tmp_path):
     assert [dict(zip(names, row, strict=True)) for row in table.fetchall()] == rows(folder)
 
 
+def test_a_long_list_is_sorted_in_parts_and_stays_whole_and_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr("kapi2otel.limits.SORTED_AT_ONCE", 7)
+    events = [logs.audit_event(n, after(n / 3), 5) for n in range(100)]
+    unended = logs.audit_event(100, after(1), 5, stage="RequestReceived")
+    log = write(tmp_path, "".join([unended, *events[1::2], *events[::2]]))
+    expected = list(map(logs.audit_id, range(101)))
+    assert [row["audit_id"] for row in rows(log)] == expected
+    invoke("requests", log, "--parquet", file := tmp_path / "requests.parquet")
+    stored = duckdb.connect().execute(f"SELECT audit_id FROM '{file}'").fetchall()
+    assert [audit_id for (audit_id,) in stored] == expected
+
+
 def test_who_deleted_it(tmp_path):
     def event(number, verb, uri, name="", namespace="a", **fields):
         target = {"resource": "pods", "namespace": namespace, "name": name}

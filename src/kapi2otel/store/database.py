@@ -95,20 +95,24 @@ class Store:
         with _naming_failures():
             self._database.execute(statements)
 
-    def batches(self, query: str) -> Iterator[list[tuple[Any, ...]]]:
-        """Yield a result in parts, so that it may have any size."""
-        with _naming_failures():
-            cursor = _cursor(self._database).execute(query)
-        with cursor:
-            while True:
-                with _naming_failures():
-                    rows = cursor.fetchmany(_FETCHED_AT_ONCE)
-                if not rows:
-                    return
-                yield rows
+    def allow_memory(self, size: int) -> None:
+        self.run(f"SET memory_limit = '{size}B'")
 
-    def each(self, query: str) -> Iterator[tuple[Any, ...]]:
-        return (row for batch in self.batches(query) for row in batch)
+    def batches(self, *queries: str) -> Iterator[list[tuple[Any, ...]]]:
+        """Yield each query's result in parts, so that it may have any size."""
+        for query in queries:
+            with _naming_failures():
+                cursor = _cursor(self._database).execute(query)
+            with cursor:
+                while True:
+                    with _naming_failures():
+                        rows = cursor.fetchmany(_FETCHED_AT_ONCE)
+                    if not rows:
+                        break
+                    yield rows
+
+    def each(self, *queries: str) -> Iterator[tuple[Any, ...]]:
+        return (row for batch in self.batches(*queries) for row in batch)
 
     def all(self, query: str) -> list[tuple[Any, ...]]:
         with _naming_failures():
@@ -130,9 +134,12 @@ class Store:
             found = {id_: dict(zip(names, values, strict=True)) for id_, *values in rows}
             yield from ((id_, msgspec.convert(_present(found[id_]), Request)) for id_ in some)
 
-    def write_parquet(self, query: str, target: BinaryIO) -> None:
+    def write_parquet(self, queries: list[str], target: BinaryIO) -> None:
         path = self._folder / "result.parquet"
-        self.run(f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, ROW_GROUP_SIZE 20480)")
+        self.run(f"CREATE TABLE result AS {queries[0]}")
+        for query in queries[1:]:
+            self.run(f"INSERT INTO result {query}")
+        self.run(f"COPY result TO {literal(str(path))} (FORMAT parquet, ROW_GROUP_SIZE 20480)")
         with path.open("rb") as file:
             shutil.copyfileobj(file, target)
 

@@ -49,7 +49,7 @@ def read_requests(
     found, options, summary = _found(inputs, year, timezone, id_salt, where)
     with Store() as store:
         fill(store, found, options, FOR_A_LISTING, summary)
-        yield from as_records(store, each_request(store))
+        yield from as_records(store, each_request())
 
 
 def read_report(

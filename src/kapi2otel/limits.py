@@ -63,14 +63,9 @@ PENDING_ETCD_TRACES = 20_000
 # Batches that a follower holds to try again. Past this, reading waits for the endpoint.
 SET_ASIDE_BYTES = 16 * MIB
 
-# What the store may hold in memory. The rest is in its scratch folder.
-STORE_MEMORY = 56 * MIB
-
-# The same for `requests --by`, whose groups may be as many as the requests.
-GROUPING_MEMORY = 256 * MIB
-
-# Rows of `requests` that are sorted together.
-SORTED_AT_ONCE = 10_000
+# What the store may hold in memory, where the machine has twice as much. The rest is in its
+# scratch folder. With what Python holds besides, a run stays under a gigabyte.
+STORE_MEMORY = 640 * MIB
 
 # Rows that wait as text before the store takes them in.
 UNLOADED_ROWS_BYTES = 16 * MIB

@@ -90,7 +90,6 @@ def test_parquet_has_the_same_rows_with_their_types(tmp_path):
 
 
 def test_a_long_list_is_sorted_in_parts_and_stays_whole_and_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("kapi2otel.limits.SORTED_AT_ONCE", 7)
     events = [logs.audit_event(n, after(n / 3), 5) for n in range(100)]
     unended = logs.audit_event(100, after(1), 5, stage="RequestReceived")
     log = write(tmp_path, "".join([unended, *events[1::2], *events[::2]]))

@@ -19,7 +19,10 @@ from support.common import (
 )
 from support.logs import START, after
 
+import kapi2otel
+from kapi2otel import limits
 from kapi2otel.store.database import Store
+from kapi2otel.store.memory import store_memory
 from kapi2otel.store.schema import literal
 
 
@@ -95,3 +98,24 @@ def test_only_the_commands_that_use_it_import_it():
         return "duckdb" in run(command, EXAMPLE, env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
 
     assert list(map(imports_it, ["convert", "show", "report"])) == [False, False, True]
+
+
+@pytest.mark.parametrize("name", ["user=x", "a[1]*"])
+def test_the_name_of_the_scratch_folder_means_nothing(name, tmp_path):
+    (tmp_path / name).mkdir()
+    log = write(tmp_path, logs.audit_event(1, START, 5))
+    row = run("requests", log, "--json", env={"TMPDIR": tmp_path / name}).stdout
+    assert json.loads(row)["user"] == "alice"
+
+
+def test_it_takes_half_of_a_small_containers_memory(tmp_path):
+    write(tmp_path, "max\n", "memory.max")
+    assert store_memory(tmp_path) == limits.STORE_MEMORY
+    write(tmp_path, f"{256 << 20}\n", "memory.max")
+    assert store_memory(tmp_path) == 128 << 20
+
+
+def test_want_of_memory_is_not_blamed_on_the_disk(monkeypatch):
+    monkeypatch.setattr(limits, "STORE_MEMORY", 1 << 20)
+    with pytest.raises(kapi2otel.Error, match="ran out of memory"):
+        report(EXAMPLE)

@@ -278,11 +278,15 @@ def reading_command(command: Command) -> Command:
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             silence(sys.stdout)
             return 0
-        except (Error, OSError) as error:
+        except (Error, OSError, MemoryError) as error:
             with suppress(Error):
                 reading.close(1)
             if isinstance(error, Error):
                 raise
+            if isinstance(error, MemoryError):
+                raise Error(
+                    "ran out of memory. Give it a gigabyte, or fewer files at once, or --jobs 1."
+                ) from None
             silence(sys.stdout)
             place = error.filename or "standard output"
             raise Error(f"cannot use {place}: {error.strerror}.") from None

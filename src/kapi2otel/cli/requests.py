@@ -46,10 +46,10 @@ def requests(
         raise click.UsageError("Give only one of --csv, --json and --parquet.")
     reading.lists_fast_requests = True
     store = reading.stored(FOR_A_REPORT if by else FOR_A_LISTING, writing=[parquet], keys=by or ())
-    listing = request_rows.groups(store, by) if by else request_rows.each_request(store)
+    listing = request_rows.groups(by) if by else request_rows.each_request()
     if parquet:
         with replacing(parquet) as file:
-            store.write_parquet(listing.queries(times_as_text=False), file)
+            store.write_parquet(listing.query(times_as_text=False), file)
         reading.closing_lines.append(f"Wrote {parquet}.")
         return
     form = request_forms.as_table if by else request_forms.as_lines

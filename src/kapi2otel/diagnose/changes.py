@@ -32,9 +32,7 @@ WHERE status < 400 AND start BETWEEN {{start}} - {HOUR} AND {{end}} + {_FELT_WIT
         SELECT hash(who, verb, resource, namespace) FROM ({_OWN})
     )
 """
-_SAID = (
-    f"SELECT DISTINCT error, namespace FROM ({_OWN}) WHERE error IS NOT NULL ORDER BY ALL LIMIT 100"
-)
+_SAID = f"SELECT error, namespace FROM ({_OWN}) WHERE error IS NOT NULL ORDER BY id LIMIT 100"
 
 
 class _Context(NamedTuple):

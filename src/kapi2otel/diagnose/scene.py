@@ -22,7 +22,7 @@ _BY_SECOND = f"""
 SELECT second_id, kind, {FIELDS}, is_request, is_presumed, first, last, number, time, longest, worst
 FROM (
     SELECT second_id, min(start) AS first, max("end") AS last, count(*) AS number,
-        sum(took)::BIGINT AS time, max(took) AS longest,
+        sum(took) AS time, max(took) AS longest,
         arg_max(rowid, took::HUGEINT * 4294967296 - rowid) AS worst_row
     FROM evidence GROUP BY ALL
 )

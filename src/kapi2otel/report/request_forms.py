@@ -20,7 +20,7 @@ _WIDEST_KEY = 60
 
 def as_records(store: Store, listing: Listing) -> Iterator[dict[str, Any]]:
     names = [column.name for column in listing.columns]
-    return (dict(zip(names, row, strict=True)) for row in store.each(*listing.queries()))
+    return (dict(zip(names, row, strict=True)) for row in store.each(listing.query()))
 
 
 def as_json(store: Store, listing: Listing) -> Iterator[bytes]:
@@ -32,7 +32,7 @@ def as_json(store: Store, listing: Listing) -> Iterator[bytes]:
 def as_csv(store: Store, listing: Listing) -> Iterator[bytes]:
     yield ",".join(column.name for column in listing.columns).encode() + b"\n"
     cells = ", ".join(map(_csv_cell, listing.columns))
-    for batch in store.batches(*(f"SELECT {cells} FROM ({query})" for query in listing.queries())):
+    for batch in store.batches(f"SELECT {cells} FROM ({listing.query()})"):
         text = _csv(batch)
         if text.count("\n") > len(batch) or not text.replace("\n", "").isprintable():
             text = _csv([[printable(c) if isinstance(c, str) else c for c in row] for row in batch])
@@ -71,7 +71,7 @@ def as_lines(store: Store, listing: Listing) -> Iterator[bytes]:
 def as_table(store: Store, listing: Listing) -> Iterator[bytes]:
     """Align the columns by the first rows, since there may be any number of them."""
     names, widths = [column.name for column in listing.columns], list[int]()
-    for batch in store.batches(*listing.queries()):
+    for batch in store.batches(listing.query()):
         rows = [list(map(_shown, names, row)) for row in batch]
         if not widths:
             rows.insert(0, [name.removesuffix("_ms") for name in names])

@@ -1,13 +1,9 @@
 """The rows of `requests`: one for each request, or one for each group of them."""
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
-from kapi2otel import limits
 from kapi2otel.model.evidence import WEBHOOK_FAILURES
-from kapi2otel.model.units import HOUR, LATEST, MINUTE, SECOND
-from kapi2otel.store.database import Store
+from kapi2otel.model.units import HOUR, MINUTE
 from kapi2otel.store.percentiles import by_group
 from kapi2otel.store.schema import literal
 
@@ -71,9 +67,9 @@ NEEDS = {
 
 class Listing(NamedTuple):
     columns: list[Column]
-    sources: list[str]  # what follows FROM, for each part in turn
+    source: str  # what follows FROM
 
-    def queries(self, *, times_as_text: bool = True) -> list[str]:
+    def query(self, *, times_as_text: bool = True) -> str:
         def cell(column: Column) -> str:
             if column.kind != "time":
                 return column.sql
@@ -81,36 +77,15 @@ class Listing(NamedTuple):
             return as_text if times_as_text else f"timezone('UTC', {column.sql})"
 
         cells = ", ".join(f'{cell(column)} AS "{column.name}"' for column in self.columns)
-        return [f"SELECT {cells} FROM {source}" for source in self.sources]
+        return f"SELECT {cells} FROM {self.source}"
 
 
-def each_request(store: Store) -> Listing:
-    """List by time, in parts: DuckDB cannot sort many rows this wide within the store's memory."""
-    sources = []
-    for ended in ("has_ended", "NOT has_ended"):
-        edges = [-LATEST, *_ends_of_parts(store, ended), LATEST]
-        sources += [
-            f"listed WHERE {ended} AND start >= {since} AND start < {until} ORDER BY start, id"
-            for since, until in pairwise(edges)
-        ]
-    return Listing(COLUMNS, sources)
+def each_request() -> Listing:
+    return Listing(COLUMNS, "listed ORDER BY NOT has_ended, start, id")
 
 
-def _ends_of_parts(store: Store, where: str) -> Iterator[int]:
-    by_second = (
-        f"SELECT start // {SECOND}, count(*) FROM listed WHERE {where} GROUP BY 1 ORDER BY 1"
-    )
-    rows = 0
-    for second, number in store.each(by_second):
-        rows += number
-        if rows >= limits.SORTED_AT_ONCE:
-            yield (second + 1) * SECOND
-            rows = 0
-
-
-def groups(store: Store, keys: list[str]) -> Listing:
+def groups(keys: list[str]) -> Listing:
     """Count the requests that ended: in order of time if that is a key, and else the most first."""
-    store.allow_memory(limits.GROUPING_MEMORY)
     known = {column.name: column for column in (*COLUMNS, *_ONLY_FOR_GROUPS)}
     chosen = [known[key] for key in keys]
     cells = [f'{each.sql} AS "{each.name}"' for each in chosen if each.name != "status"]
@@ -118,4 +93,4 @@ def groups(store: Store, keys: list[str]) -> Listing:
     order = [each.name for each in chosen if each.kind == "time"]
     order += ["requests DESC", *(f'"{key}"' for key in keys)]
     columns = [each._replace(sql=f'"{each.name}"') for each in chosen]
-    return Listing(columns + _MEASURES, [f"({by_group(rows, keys)}) ORDER BY {', '.join(order)}"])
+    return Listing(columns + _MEASURES, f"({by_group(rows, keys)}) ORDER BY {', '.join(order)}")

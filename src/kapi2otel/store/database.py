@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import count, starmap
+from functools import partial
+from itertools import chain, count, starmap
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -20,18 +21,14 @@ from kapi2otel import limits
 from kapi2otel.model.records import Request
 from kapi2otel.sources.scratch import using_scratch
 from kapi2otel.store import schema
+from kapi2otel.store.memory import store_memory
 from kapi2otel.store.schema import literal
 from kapi2otel.store.tables import Rows, encoded
 
 Row = TypeVar("Row")
 _FETCHED_AT_ONCE = 5_000
 _FOR_EACH_CONNECTION = "USE store; SET enable_progress_bar = false"
-_OUT_OF_ROOM = (
-    duckdb.IOException,
-    duckdb.FatalException,
-    duckdb.TransactionException,
-    duckdb.OutOfMemoryException,
-)
+_OUT_OF_ROOM = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 
 
 @contextmanager
@@ -39,6 +36,10 @@ def _naming_failures() -> Iterator[None]:
     with using_scratch():
         try:
             yield
+        except duckdb.OutOfMemoryException as error:
+            if "max_temp_directory_size" in str(error):  # it could not move rows to the disk
+                raise OSError("no space is left") from None
+            raise MemoryError from None
         except _OUT_OF_ROOM as error:
             raise OSError(str(error).partition("\n")[0].rpartition('": ')[2]) from None
         except (duckdb.InterruptException, RuntimeError) as error:
@@ -95,24 +96,14 @@ class Store:
         with _naming_failures():
             self._database.execute(statements)
 
-    def allow_memory(self, size: int) -> None:
-        self.run(f"SET memory_limit = '{size}B'")
+    def batches(self, query: str) -> Iterator[list[tuple[Any, ...]]]:
+        """Yield a result in parts, so that it may have any size."""
+        with _naming_failures(), _cursor(self._database) as cursor:
+            cursor.execute(query)
+            yield from iter(partial(cursor.fetchmany, _FETCHED_AT_ONCE), [])
 
-    def batches(self, *queries: str) -> Iterator[list[tuple[Any, ...]]]:
-        """Yield each query's result in parts, so that it may have any size."""
-        for query in queries:
-            with _naming_failures():
-                cursor = _cursor(self._database).execute(query)
-            with cursor:
-                while True:
-                    with _naming_failures():
-                        rows = cursor.fetchmany(_FETCHED_AT_ONCE)
-                    if not rows:
-                        break
-                    yield rows
-
-    def each(self, *queries: str) -> Iterator[tuple[Any, ...]]:
-        return (row for batch in self.batches(*queries) for row in batch)
+    def each(self, query: str) -> Iterator[tuple[Any, ...]]:
+        return chain.from_iterable(self.batches(query))
 
     def all(self, query: str) -> list[tuple[Any, ...]]:
         with _naming_failures():
@@ -134,12 +125,9 @@ class Store:
             found = {id_: dict(zip(names, values, strict=True)) for id_, *values in rows}
             yield from ((id_, msgspec.convert(_present(found[id_]), Request)) for id_ in some)
 
-    def write_parquet(self, queries: list[str], target: BinaryIO) -> None:
+    def write_parquet(self, query: str, target: BinaryIO) -> None:
         path = self._folder / "result.parquet"
-        self.run(f"CREATE TABLE result AS {queries[0]}")
-        for query in queries[1:]:
-            self.run(f"INSERT INTO result {query}")
-        self.run(f"COPY result TO {literal(str(path))} (FORMAT parquet, ROW_GROUP_SIZE 20480)")
+        self.run(f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, ROW_GROUP_SIZE 10240)")
         with path.open("rb") as file:
             shutil.copyfileobj(file, target)
 
@@ -179,7 +167,7 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
 def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(
         config={
-            "memory_limit": f"{limits.STORE_MEMORY}B",
+            "memory_limit": f"{store_memory()}B",
             "threads": 1,  # each would take memory of its own
             "temp_directory": str(folder / "spilled"),
             "autoinstall_known_extensions": False,
@@ -187,8 +175,8 @@ def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
-    # A file is compressed, and so is smaller and quicker than rows that spill as they are. Small
-    # row groups fit in the memory, and nothing in the file need survive a crash.
+    # A file is compressed, and so is smaller and quicker than rows that spill as they are. A row
+    # group is compressed whole, so it must fit in the memory though every row has a long error.
     options = "ROW_GROUP_SIZE 16384, RECOVERY_MODE no_wal_writes"
     database.execute(f"ATTACH {literal(str(folder / 'store.db'))} AS store ({options})")
     return database.execute(f"PRAGMA disable_checkpoint_on_shutdown; {_FOR_EACH_CONNECTION}")

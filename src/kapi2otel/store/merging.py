@@ -29,7 +29,7 @@ FROM (
             ORDER BY start
         ) AS nth
     FROM all_requests r LEFT JOIN files USING (file)
-    WHERE work = 'api_request' AND hash(audit_id) IN (FROM repeated) AND {{part}}
+    WHERE work = 'api_request' AND hash(audit_id) IN (FROM repeated)
 )
 WINDOW best_first AS (
     PARTITION BY request, nth
@@ -64,7 +64,6 @@ DELETE FROM all_requests WHERE id IN (
 _HAS_BOTH = """
 SELECT bool_or(is_audited) AND bool_or(is_logged_whole AND audit_id = '') FROM all_requests
 """
-_AT_ONCE = 200_000  # rows, so that what is changed fits in memory
 
 
 class FileRank(msgspec.Struct):
@@ -78,9 +77,8 @@ def merge_requests(store: Store, ranks: dict[str, int]) -> None:
         "CREATE TABLE repeated AS SELECT hash(audit_id) AS id_hash FROM all_requests "
         "WHERE audit_id <> '' AND work = 'api_request' GROUP BY ALL HAVING count(*) > 1"
     )
-    if parts := -(-store.value("SELECT count(*) FROM repeated") // _AT_ONCE):
+    if store.value("SELECT count(*) FROM repeated"):
         store.add_table("files", FileRank, [FileRank(*pair) for pair in ranks.items()])
-        for part in range(parts):
-            store.run(_MERGE.format(part=f"hash(audit_id) % {parts} = {part}"))
+        store.run(_MERGE)
     if store.value(_HAS_BOTH):
         store.run(_MERGE_BY_TIME)

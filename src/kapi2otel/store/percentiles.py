@@ -16,7 +16,7 @@ def by_group(rows: str, keys: list[str]) -> str:
             sum(throttled)::BIGINT AS throttled,
             min(longest) FILTER (reached * 100 >= 50 * timed_in_all) AS p50,
             min(longest) FILTER (reached * 100 >= 99 * timed_in_all) AS p99,
-            max(longest) AS max, sum(total)::BIGINT AS total
+            max(longest) AS max, sum(total) AS total
         FROM (
             SELECT *, sum(timed) OVER (PARTITION BY {group} ORDER BY bucket) AS reached,
                 sum(timed) OVER (PARTITION BY {group}) AS timed_in_all

@@ -1,5 +1,6 @@
 """The store's columns, which follow from the types of its rows."""
 
+import glob
 from typing import Any
 
 import msgspec
@@ -43,7 +44,7 @@ def select_from_json(row_type: type[msgspec.Struct], path: str, first_id: int) -
     )
     return (
         f"SELECT {first_id} + row_number() OVER () AS id, {columns} "
-        f"FROM read_json({literal(path)}, "
+        f"FROM read_json({literal(glob.escape(path))}, hive_partitioning = false, "
         f"format = 'newline_delimited', columns = {{{types}}}, maximum_object_size = 2000000)"
     )
 

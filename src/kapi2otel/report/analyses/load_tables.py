@@ -15,7 +15,7 @@ _HEADINGS = ("Requests", "Time", "429", "5xx", "No limit", "Uncached")
 _COUNT = """
 CREATE TABLE load AS
 SELECT user, client, verb, resource, coalesce(status::VARCHAR, '') AS status,
-    start // {width} AS step, count(*) AS requests, coalesce(sum(latency), 0)::BIGINT AS time,
+    start // {width} AS step, count(*) AS requests, coalesce(sum(latency), 0) AS time,
     count(*) FILTER (is_unbounded) AS unbounded, count(*) FILTER (is_uncached) AS uncached,
     count(*) FILTER (status = 429) AS throttled, count(*) FILTER (status >= 500) AS failed
 FROM requests WHERE is_logged_whole GROUP BY ALL

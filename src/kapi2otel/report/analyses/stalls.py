@@ -33,7 +33,7 @@ FROM (
 );
 CREATE TABLE stalls AS
 SELECT stall, min(start) AS first, max("end") AS last, any_value(cause) AS cause,
-    count(DISTINCT id) AS requests, sum("end" - start)::BIGINT AS waited, count(*) OVER () AS found
+    count(DISTINCT id) AS requests, sum("end" - start) AS waited, count(*) OVER () AS found
 FROM stalled GROUP BY stall HAVING requests > 1 ORDER BY waited DESC, stall LIMIT {_MOST_KEPT}
 """
 _NAMES = f"""

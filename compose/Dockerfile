@@ -8,5 +8,7 @@ RUN python -m venv /opt/kapi2otel && /opt/kapi2otel/bin/pip install --no-cache-d
 
 FROM python:3.13.7-slim
 COPY --from=build /opt/kapi2otel /opt/kapi2otel
+# The loader's path may go through this folder and out again, as /input/../logs does.
+WORKDIR /input
 USER 65532:65532
 ENTRYPOINT ["/opt/kapi2otel/bin/kapi2otel"]

@@ -4,11 +4,19 @@
 #   KAPI2OTEL_LOG=apiserver.log docker compose -f compose/compose.yaml up --build
 name: kapi2otel-jaeger
 
-include:
-  # So that a relative KAPI2OTEL_LOG starts at the repository, and not at this folder.
-  - {path: [loader.yaml, jaeger/loader.yaml], project_directory: ..}
-
 services:
+  kapi2otel:
+    extends: {file: ../compose.loader.yaml, service: kapi2otel}
+    command:
+      - send
+      - /input/${KAPI2OTEL_LOG:-examples}
+      - --endpoint=http://jaeger:4318
+      - --signals=traces,episodes
+      - --retry-for=1m
+      - --ui-url=http://localhost:16686
+    depends_on:
+      jaeger: {condition: service_healthy}
+
   jaeger:
     image: jaegertracing/jaeger:2.20.0
     command: [--config, /etc/jaeger/config.yaml]

@@ -2,16 +2,24 @@
 #   KAPI2OTEL_LOG=apiserver.log docker compose -f compose/grafana.yaml up --build
 name: kapi2otel-grafana
 
-include:
-  # So that a relative KAPI2OTEL_LOG starts at the repository, and not at this folder.
-  - {path: [loader.yaml, grafana/loader.yaml], project_directory: ..}
-
 # Docker hands its own proxy settings to every container.
 x-no-proxy: &no-proxy
   no_proxy: &names localhost,127.0.0.1,collector,tempo,loki
   NO_PROXY: *names
 
 services:
+  kapi2otel:
+    extends: {file: ../compose.loader.yaml, service: kapi2otel}
+    # The Collector's image has nothing to run a health check with, so the loader waits by retrying.
+    command:
+      - send
+      - /input/${KAPI2OTEL_LOG:-examples}
+      - --endpoint=http://collector:4318
+      - --signals=traces,logs,episodes
+      - --retry-for=2m
+      - --grafana-url=http://localhost:3000
+    depends_on: [collector]
+
   collector:
     image: otel/opentelemetry-collector-contrib:0.159.0
     environment: *no-proxy

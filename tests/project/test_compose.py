@@ -75,7 +75,8 @@ def test_the_loaders_command_sends_the_example_or_the_users_log(stack, http):
         *(re.sub("^--endpoint=.*", f"--endpoint={http.url}", f) for f in flags),
     )
     assert http.spans
-    for given in (str(EXAMPLE), "examples/apiserver.log"):
+    assert "\nWORKDIR /input\n" in (COMPOSE / "Dockerfile").read_text()  # or no path leads out
+    for given in (str(EXAMPLE), "examples/apiserver.log", f"../{ROOT.name}/examples/apiserver.log"):
         loader = services(stack, KAPI2OTEL_LOG=given)["kapi2otel"]
         target = os.path.normpath(loader["command"][1])
         assert (mounted(loader, target), Path(target).name) == (EXAMPLE, "apiserver.log")

@@ -1,4 +1,5 @@
-# The service that loads a log, shared by both stacks. Its paths start at the repository.
+# The service that loads a log, shared by both stacks in compose/. It is here so that a relative
+# KAPI2OTEL_LOG starts at the repository, in every release of Compose.
 services:
   kapi2otel:
     build:

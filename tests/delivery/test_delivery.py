@@ -82,10 +82,21 @@ def test_partial_rejections_add_up_and_are_not_retried(receiver, tmp_path):
     assert r"too \x1b[31mold" in stderr
 
 
-@pytest.mark.parametrize("kind", ["invalid", "broken", "throttled"])
+def test_a_busy_backend_behind_a_collector_is_retried(receiver, tmp_path):
+    receiver.answer = first_then_ok(Answer("throttled", "responded with HTTP Status Code 429"))
+    _, summary = send(receiver, tmp_path, EXAMPLE, "--signals", "traces")
+    assert len(receiver.spans) == summary["built"]["spans"]
+
+
+def test_a_413_behind_a_collector_halves_the_batch(receiver, tmp_path):
+    passed_on = Answer("broken", "request to http://loki responded with HTTP Status Code 413")
+    receiver.answer = lambda call: passed_on if call.size > 40_000 else Answer()
+    _, summary = send(receiver, tmp_path, EXAMPLE, "--signals", "traces")
+    assert receiver.calls[0].size > 40_000 and len(receiver.spans) == summary["built"]["spans"]
+
+
+@pytest.mark.parametrize("kind", ["invalid", "broken"])
 def test_a_permanent_error_is_counted_and_not_retried(kind, receiver, tmp_path):
-    if kind == "throttled" and receiver.protocol != "grpc":
-        kind = "invalid"  # only gRPC tells a throttle from a refusal, by its RetryInfo
     receiver.answer = lambda call: Answer(kind, "the reason")
     stderr, summary = send(receiver, tmp_path, EXAMPLE, "--signals", "traces", code=3)
     assert (

@@ -22,6 +22,7 @@ _METHODS = {
 _RETRYABLE = {
     *(StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED, StatusCode.ABORTED),
     *(StatusCode.OUT_OF_RANGE, StatusCode.UNAVAILABLE, StatusCode.DATA_LOSS),
+    StatusCode.RESOURCE_EXHAUSTED,  # a Collector hands a 429 on as this, with no RetryInfo
 }
 # gRPC reports all of these as UNAVAILABLE; only its text tells them apart.
 _SPEAKS_HTTP = re.compile(
@@ -90,7 +91,9 @@ def _read_failure(error: Any, is_connected: bool) -> Reply:
     if code in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.OUT_OF_RANGE):
         if retry_after is None and replies.SAYS_TOO_LARGE.search(details):
             return Reply(Verdict.TOO_LARGE, reason)
-    if code in _RETRYABLE or (code == StatusCode.RESOURCE_EXHAUSTED and retry_after is not None):
+    if replies.PASSES_ON_TOO_LARGE.search(details):
+        return Reply(Verdict.TOO_LARGE, reason)
+    if code in _RETRYABLE:
         return Reply(Verdict.TRY_AGAIN, reason, retry_after=retry_after)
     if code == StatusCode.UNAUTHENTICATED:
         return replies.unauthenticated(reason)

@@ -148,7 +148,8 @@ def _read_response(response: requests.Response, body: bytes) -> Reply:
         return replies.forbidden(reason)
     if code in (404, 405, 501):
         return Reply(Verdict.NO_SUCH_SIGNAL, reason)
-    if code == 413 or (code == 400 and replies.SAYS_TOO_LARGE.search(reason)):
+    says_so = replies.SAYS_TOO_LARGE if code == 400 else replies.PASSES_ON_TOO_LARGE
+    if code == 413 or says_so.search(reason):
         return Reply(Verdict.TOO_LARGE, reason)
     if code == 400 and re.search("HTTPS (?:server|port)", body.decode(errors="replace")):
         return Reply(Verdict.FATAL, f"it expects TLS. {replies.TLS_REMEDY}")

@@ -15,6 +15,8 @@ SAYS_TOO_LARGE = re.compile(
     re.IGNORECASE,
 )
 
+# A Collector hands its backend's 413 on as a failure of its own, with these words.
+PASSES_ON_TOO_LARGE = re.compile(r"HTTP Status Code 413\b")
 TLS_REMEDY = (
     "Check http:// against https://. For a private CA set OTEL_EXPORTER_OTLP_CERTIFICATE, and for "
     "mTLS also OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY."

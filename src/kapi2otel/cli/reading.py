@@ -277,7 +277,8 @@ def reading_command(command: Command) -> Command:
             sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             silence(sys.stdout)
-            return 0
+            reading.quiet = True
+            return reading.close(reading.code_of_the_check)
         except (Error, OSError, MemoryError) as error:
             with suppress(Error):
                 reading.close(1)

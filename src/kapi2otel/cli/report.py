@@ -70,6 +70,7 @@ def report(
     content = build_report(store, facts, reading.options.select, top)
     reading.has_explained_no_blocks = True
 
+    _check(content, fail_on, reading)  # before any output, whose reader may leave
     files = {}
     if html:
         from kapi2otel.report.page.render import render_page
@@ -83,7 +84,6 @@ def report(
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
         reading.closing_lines.append(f"Wrote {path}.")
-    _check(content, fail_on, reading)
     if as_json:
         click.echo(content.as_json())
     elif not files:

@@ -99,9 +99,7 @@ def _read(inputs: "Inputs", options: "Options", summary: "Summary") -> Iterator[
     from kapi2otel.pipeline.run import Run
     from kapi2otel.stages.divide import divide
 
-    for output in Run(
-        inputs, options, View(Wants(whole_requests=False), as_they_are), summary
-    ).outputs():
+    for output in Run(inputs, options, View(Wants(), as_they_are), summary).outputs():
         for records in output.products:
             divide(records)
             yield from (log._replace(attributes=dict(log.attributes)) for log in records.logs)

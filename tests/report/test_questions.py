@@ -89,7 +89,7 @@ def test_parquet_has_the_same_rows_with_their_types(tmp_path):
     assert [dict(zip(names, row, strict=True)) for row in table.fetchall()] == rows(folder)
 
 
-def test_a_long_list_is_sorted_in_parts_and_stays_whole_and_in_order(tmp_path, monkeypatch):
+def test_a_list_is_whole_and_in_order_of_time(tmp_path):
     events = [logs.audit_event(n, after(n / 3), 5) for n in range(100)]
     unended = logs.audit_event(100, after(1), 5, stage="RequestReceived")
     log = write(tmp_path, "".join([unended, *events[1::2], *events[::2]]))

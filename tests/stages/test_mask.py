@@ -58,6 +58,14 @@ EXEC = f"/api/v1/namespaces/a/pods/b/exec?command=login&command=--pw%3D{SECRET}&
         f"k3s:{SECRET}@tcp(192.0.2.1:3306)/k3s",
         f'{{"auths":{{"a.example":{{"auth":"{SECRET}"}}}}}}',
         f"<password>{SECRET}</password>",
+        f"dial postgres://kine:a/{SECRET}@192.0.2.1/db",
+        f"cloning https://{SECRET}@git.example/a.git",
+        f"kubeadm join --certificate-key {SECRET}",
+        f'spec.password: Invalid value: "{SECRET}": too short',
+        f'diff:\n   "--db-password",\n-  "old{SECRET}",\n+  "{SECRET}"\n   ],',
+        rf'err="\"--token\",\n-\t\t\"a\",\n+\t\t\"{SECRET}\""',
+        f"typed patch object (/s; /v1, Kind=Secret): .data.a: expected string, got &{{{SECRET}}}",
+        rf'"Unhandled Error" err="Secret \"s\" is invalid: data[a]: Invalid value: \"{SECRET}\""',
         f"redirect password%3D{SECRET}",
     ],
 )
@@ -132,3 +140,40 @@ def test_what_is_no_credential_stays(text, tmp_path):
 def test_nothing_is_masked_in_a_real_log_that_has_no_credential(name):
     records = read(capture(name)).records
     assert [record.body for record in records if "kapi2otel.masked" in record.attributes] == []
+
+
+def error_of_a_secret(message, tmp_path):
+    target, status = {"resource": "secrets", "name": "s"}, {"code": 422, "message": message}
+    log = write(
+        tmp_path, logs.audit_event(1, logs.START, 900, objectRef=target, responseStatus=status)
+    )
+    assert SECRET not in invoke("convert", log).stdout
+    return json.loads(invoke("requests", log, "--json").stdout)["error"]
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        (
+            f'patch: Invalid value: "{{\\"a\\":\\"{SECRET}\\"}}": illegal base64 data',
+            "illegal base64",
+        ),
+        (f'patch: Invalid value: "{"x" * 3000}{SECRET}": cut before its end', "Invalid value"),
+        (f"data[a]: Invalid value: []byte{{{SECRET}}}: too long", "Invalid value"),
+        (f'Invalid value: "a"{SECRET}"b": unescaped', "Invalid value"),
+        (f"yaml: cannot unmarshal !!str `{SECRET}` into a map", "cannot unmarshal"),
+        (f'decode base64: error found in #10 byte of ...|{SECRET}"}}|...', "decode base64"),
+        (f'admission webhook "a.example" denied the request: {SECRET} is weak', "a.example"),
+    ],
+)
+def test_an_error_about_a_secret_keeps_its_kind_and_no_value(message, kind, tmp_path):
+    error = error_of_a_secret(message, tmp_path)
+    assert kind in error and SECRET not in error
+
+
+def test_the_names_in_an_error_about_a_secret_stay(tmp_path):
+    message = (
+        'secrets "s" is forbidden: User "bob" cannot get resource "secrets" in API group "" '
+        'in the namespace "a"'
+    )
+    assert error_of_a_secret(message, tmp_path) == message

@@ -146,9 +146,10 @@ def refused_patch_leaks_a_secret(program, scratch):
     data = {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}
     secret = _json({"apiVersion": "v1", "data": data | {"user": "admin!"}, "kind": "Secret"})
     in_go = " ".join(f"{key}:{value}" for key, value in data.items())
+    invalid = ' "" is invalid: patch: Invalid value:'
     messages = [
-        f' "" is invalid: patch: Invalid value: {json.dumps(secret)}: illegal base64 data at input byte 5',
-        f' "" is invalid: patch: Invalid value: "map[data:map[{in_go}] metadata:map[lables:map[a:b]]]": '
+        f"{invalid} {json.dumps(secret)}: illegal base64 data at input byte 5",
+        f'{invalid} "map[data:map[{in_go}] metadata:map[lables:map[a:b]]]": '
         'strict decoding error: unknown field "metadata.lables"',
     ]
     target = {"resource": "secrets", "namespace": "a", "name": "s", "apiVersion": "v1"}

@@ -86,7 +86,7 @@ def _read(entry: Entry, facts: Facts) -> None:
                 facts.fast_requests.append(request)
         else:
             _read_one(entry.single(index, line, time), facts)
-    facts.times += [time for time, _ in (timed if wants.every_time else timed[-1:])]
+    facts.times += [time for time, _ in timed]
     facts.counts[LeftOut.LOGS_NOT_WANTED] += 0 if entry.already_sent else usual
 
 

@@ -70,7 +70,7 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
     path, _, query = _text(event, "requestURI").partition("?")
     status = gotext.small_number(response.get("code"))
     decision = annotations.get("authorization.k8s.io/decision")
-    return LoggedRequest(
+    request = LoggedRequest(
         is_audited=True,
         identity=f"{audit_id} {received.instant}",
         audit_id=audit_id,
@@ -102,6 +102,10 @@ def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
         attributes={key: value for key, value in own_attributes.items() if value},
         timings=gotext.durations(annotations, LATENCY_ANNOTATION),
     )
+    # The proxy to an aggregated API ends a stream by a panic, and the event makes up a 500.
+    if request.error.endswith("abort Handler") and request.is_stream:
+        request.status, request.error = 200, ""
+    return request
 
 
 def _has_dry_run_option(body: Mapping[str, Any]) -> bool:

@@ -87,11 +87,7 @@ def read_usual_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
     """
     events = _decoded(batch) if facts.wants.traces else []
     ends = [event.stage_timestamp for event in events]
-    if (
-        not events
-        or (first := min(ends)).year <= FIRST_YEAR
-        or (last := max(ends)).year >= LAST_YEAR
-    ):
+    if not events or min(ends).year <= FIRST_YEAR or max(ends).year >= LAST_YEAR:
         return range(batch.line_count)
     wants, requests = facts.wants, facts.fast_requests
     slow = min(SLOW, wants.slow_after)
@@ -166,8 +162,7 @@ def read_usual_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
     facts.counts[Count.AUDIT_EVENTS] += read
     facts.counts[LeftOut.FAST_AUDIT_EVENT] += fast
     facts.counts[LeftOut.EARLY_AUDIT_EVENT] += read - fast
-    covered = ends if wants.every_time else (first, last)
-    facts.times += [(end - EPOCH) // _MICROSECOND * 1000 for end in covered]
+    facts.times += [(end - EPOCH) // _MICROSECOND * 1000 for end in ends]
     return others
 
 

@@ -63,9 +63,7 @@ def leave_out(entry: Entry, facts: Facts) -> None:
     if not entry.already_sent:
         facts.counts[LeftOut.LOGS_NOT_WANTED] += entry.line_count
     if entry.line_count > 1:
-        minute = entry.time - into_minute(entry.text)
-        lines = entry.lines() if facts.wants.every_time else [entry.text.rpartition("\n")[2]]
-        facts.times += [minute + into_minute(line) for line in lines]
+        facts.times += [time for time, _ in timed_lines(entry)]
 
 
 def read(entry: Entry, facts: Facts) -> None:

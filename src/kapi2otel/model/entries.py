@@ -115,8 +115,6 @@ class Wants(NamedTuple):
     traces: bool = True
     logs: bool = True
     only_trouble: bool = False  # of the logs: warnings, errors and what a rule knows
-    every_time: bool = False  # of entries that are left out, and not just the first and last
-    whole_requests: bool = True  # the record of a request, and not just its trace
     fast_requests: bool = False
     unfinished_requests: bool = False
     slow_after: int = SLOW

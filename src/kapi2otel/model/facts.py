@@ -6,6 +6,8 @@ from typing import NamedTuple
 from kapi2otel.model.routes import is_stream
 from kapi2otel.model.text import Value
 
+THROTTLED = "Too many requests, please try again later"  # as priority and fairness answers
+
 
 class Item(NamedTuple):
     """A step or a nested trace, as printed."""
@@ -83,6 +85,13 @@ class LoggedRequest:
     @property
     def is_stream(self) -> bool:
         return is_stream(self.verb, self.path, self.query, self.status)
+
+    @property
+    def is_the_servers_failure(self) -> bool:
+        """A 429 is one too, unless it is a disruption budget's answer to an eviction."""
+        if self.status == 429:
+            return not self.path.endswith("/eviction") or self.error.startswith(THROTTLED)
+        return (self.status or 0) >= 500
 
 
 class EtcdStep(NamedTuple):

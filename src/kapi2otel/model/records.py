@@ -32,6 +32,9 @@ UNKNOWN: Cause = "unknown"
 DEBUG, INFO, WARN, ERROR, FATAL = 5, 9, 13, 17, 21
 SEVERITY_NAMES = {0: "", DEBUG: "DEBUG", INFO: "INFO", WARN: "WARN", ERROR: "ERROR", FATAL: "FATAL"}
 
+# The attribute that holds what the server answered, where that is no error of its own: a 4xx.
+STATUS_MESSAGE = "kapi2otel.status_message"
+
 SpanKind = Literal["server", "client", "internal"]
 
 

@@ -28,15 +28,13 @@ class Export:
             traces="traces" in signals or self.has_episodes,
             logs="logs" in signals or self.has_episodes,
             only_trouble="logs" not in signals,
-            whole_requests=False,
         )
 
     def view(self, shift: Shift | None = None) -> View[Encoded]:
         return View(self._wants, partial(_encoded, self._signals, shift, self.encoder))
 
     def unencoded_view(self) -> View[Records]:
-        """Return the view for a pacer, which must know of every entry's time."""
-        return View(self._wants._replace(every_time=True), partial(_chosen, self._signals))
+        return View(self._wants, partial(_chosen, self._signals))
 
     def episodes(
         self,

@@ -44,11 +44,9 @@ class Plan(Generic[Product]):
     @cached_property
     def wants(self) -> Wants:
         """Return what the view wants, and what the filters and the store need besides."""
-        select, wants = self.options.select, self.view.wants
+        wants = self.view.wants
         return wants._replace(
             fast_requests=wants.fast_requests or self.has_store,
-            whole_requests=wants.whole_requests or self.has_store or bool(select.where),
-            every_time=wants.every_time or select.has_window,
             slow_after=self.options.slow_after,
         )
 

@@ -225,7 +225,7 @@ class Run(Generic[Product]):
 
 def periods_of(inputs: Inputs, options: Options) -> list[Period]:
     """Read the inputs once, to learn when they have entries. A long silence ends a period."""
-    view = View(Wants(logs=False, whole_requests=False, every_time=True), _periods_in)
+    view = View(Wants(logs=False), _periods_in)
     periods: list[Period] = []
     with closing(Run(inputs, options, view, Summary(lambda text: None)).outputs()) as outputs:
         for output in outputs:

@@ -55,7 +55,7 @@ def read_entries(plan: Plan[Product], entries: list[Entry]) -> Result[Product]:
     records = Records(facts.fast_requests, facts.logs, facts.counts, facts.times)
     records.times += [entry.time for entry in entries] + [log.time for log in facts.logs]
     parts = _parts_of(facts, plan, records)
-    match_logs(records.logs, only_signals=not plan.has_store)
+    match_logs(records.logs)
     if plan.has_store:
         records.activity = list(_activity(records.logs))
     if plan.wants.only_trouble:
@@ -121,7 +121,7 @@ def build_requests(plan: Plan[Product], joins: list[Joined]) -> Result[Product]:
     records, salt = Records(), plan.options.id_salt
     for joined in joins:
         if joined.is_traced:
-            records.requests.append(describe(joined, salt, in_full=plan.wants.whole_requests))
+            records.requests.append(describe(joined, salt))
             records.counts[Count.ETCD_TRACES_JOINED] += len(joined.etcd)
         else:
             _add_fast([(part.request, part.origin) for part in joined.requests], plan, records)
@@ -132,8 +132,7 @@ def _finish(
     plan: Plan[Product], records: Records, parts: list[Part], notices: list[Notice]
 ) -> Result[Product]:
     """Run the stages. Rules and filters come first, since they need the true text."""
-    if plan.wants.whole_requests:
-        match_requests(records.requests)
+    match_requests(records.requests)
     plan.select.mark(records)
     if not plan.has_store:
         plan.select.drop(records)

@@ -40,8 +40,8 @@ def describe_fast(told: list[tuple[LoggedRequest, Origin]]) -> Request:
     return request
 
 
-def describe(joined: Joined, salt: str, *, in_full: bool = True) -> Request:
-    """Build a request's trace and its record. Only `in_full` has more than an export reads."""
+def describe(joined: Joined, salt: str) -> Request:
+    """Build a request's trace and its record."""
     if joined.main and joined.main.role is Role.ETCD:
         return _describe_etcd(joined.main, salt)
     tree = build_tree(joined, salt)
@@ -58,8 +58,7 @@ def describe(joined: Joined, salt: str, *, in_full: bool = True) -> Request:
             request.incomplete_blocks += not part.block.complete
     is_the_servers = request.work is not Work.CLIENT_SIDE and not _is_a_caches_list(request, tree)
     request.is_slow = is_the_servers and not request.is_stream and joined.is_slow
-    if in_full:
-        _add_the_rest(request, joined, tree)
+    _add_the_rest(request, joined, tree)
     return request
 
 

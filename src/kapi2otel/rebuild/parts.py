@@ -125,12 +125,12 @@ def may_have_a_trace(request: LoggedRequest, slow_after: int) -> bool:
 
 
 def failure_of(request: LoggedRequest) -> str:
-    status = request.status or 0
-    if not request.has_ended or (status < 500 and status != 429):
+    if not (request.has_ended and request.is_the_servers_failure):
         return ""
     route = route_of(request.path)
     verb = api_verb(request.verb, route, request.query)
-    return f"{operation_of(verb, route.resource, route.subresource, request.path)} {status}"
+    operation = operation_of(verb, route.resource, route.subresource, request.path)
+    return f"{operation} {request.status}"
 
 
 def request_part(request: LoggedRequest, origin: Origin, slow_after: int = SLOW) -> Part:

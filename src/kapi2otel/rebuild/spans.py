@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kapi2otel.model.facts import LoggedRequest
-from kapi2otel.model.records import Span, SpanKind
+from kapi2otel.model.records import STATUS_MESSAGE, Span, SpanKind
 from kapi2otel.model.routes import METHODS, is_stream, route_of
 from kapi2otel.model.text import SURELY_SHORT, Value, clip, clip_values
 from kapi2otel.rebuild import cause, ids, timing
@@ -235,9 +235,12 @@ def _add_request(
     status = next((request.status for request in requests if request.status), None)
     if status:
         attributes["http.response.status_code"] = status
-        if status >= 500 or status == 429:  # a 429 is the server's own refusal
+        message = next((request.error for request in requests if request.error), "")
+        if any(request.is_the_servers_failure for request in requests):
             attributes["error.type"] = str(status)
-            error = clip(next((r.error for r in requests if r.error), f"HTTP {status}"))
+            error = clip(message or f"HTTP {status}")
+        elif message and status >= 400:
+            attributes[STATUS_MESSAGE] = message
     blame = cause.blame_request(start, end, inner, [request.timings for request in requests])
     if inner is None:
         cause.presume_refusal(blame, requests)

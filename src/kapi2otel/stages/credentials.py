@@ -30,7 +30,9 @@ _SHAPES = [
             rf"((?:\?|&|\\u0026)(?!(?:{'|'.join(QUERY_KEYS)})=)[\w.%\[\]-]{{1,100}}=)"
             r"""(?:(?!: \(|: )[^\s&"\\])+""",
         ),
-        (("@",), r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)"),
+        # A password may hold a slash. A port and a path, as in :6443/users/a@b, are none.
+        (("@",), r'(://[^\s/:@\[]{0,200}:)(?!\d{1,5}/)[^\s"]{1,500}(?=@)'),
+        (("@",), r"(https?://)[^\s/:@]{1,500}(?=@)"),
         (("@",), r"(\w:)[^\s:@]{1,500}(?=@(?:tcp|unix)\()"),  # MySQL's, as kine is given it
         (('auth"', "auth\\"), r'("auth\\*": ?\\*")[\w+/=-]{8,}'),  # in a Docker configuration
         # A variable as Go's %v prints it, and one whose value stands before its name.
@@ -48,7 +50,7 @@ _ANY_STEM = re.compile("|".join(_STEMS))
 _PASSWORDS = ("password", "passwd", "passphrase")
 _ENDINGS = (*_PASSWORDS, "token", "apikey", "secretkey", "accesskey", "privatekey")
 _KINDS_OF_KEY = {"api", "secret", "access", "private", "signing", "encryption", "account", "auth"}
-_KINDS_OF_KEY |= {"client", "license", "master", "session", "shared", "app"}
+_KINDS_OF_KEY |= {"client", "license", "master", "session", "shared", "app", "certificate"}
 _QUALIFIERS = {"value", "string", "data", "base", "b", "plain"}  # as in client-key-data
 # What a variable such as DB_PASSWORD_FILE may say of a credential, without holding it.
 _ABOUT_ONE = {"file", "path", "dir", "name", "url", "ref", "id", "ttl", "length", "enabled", "type"}
@@ -56,21 +58,25 @@ _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _QUOTE = r"""\\*+["']"""
 _GAP = r"(?:[\s,+-]|\\+[nt]|\\+u00a0){0,40}"  # in a struct, in YAML or in a diff
+_NEW_LINE = r"(?:\n|\\+n)"
 _AFTER_STEM = re.compile(
     rf"(?P<name>[\w.-]{{0,40}}+)(?P<closed>{_QUOTE})?(?:"
-    rf"(?P<paired>{_GAP}(?:{_QUOTE})?(?<![\w-])[Vv]alue(?:{_QUOTE})?[:=]\s*)"
+    rf"(?P<paired>{_GAP}(?:{_QUOTE})?(?<![\w-])[Vv]alue(?:{_QUOTE})?[:=]\s*"
+    r"|\]?: (?:Invalid|Unsupported|Duplicate) value: )"
     r"|(?P<equals>(?: =>?|=>) | ?=>?|%3[Dd]|>(?=[^<\s]+</))|(?P<colon> ?:(?!/)[ \t]*)"
-    r"|(?P<space>,? +|,(?=\\*\")))"
+    r"|(?P<space>,? +|,(?=\\*\")"
+    rf"|,?{_NEW_LINE}{_GAP}(?=\\*\")))"
     rf"(?:\[\]string\{{|\[(?!masked))?(?P<quote>{_QUOTE})?"
     r"(?P<scheme>(?i:bearer|basic|negotiate|digest|token) (?=\S))?"
 )
 # A refused update prints a diff, with the new value under the old one.
 _NEW_VALUE = re.compile(
-    rf"(?:{_QUOTE})?,?(?:\n|\\+n)\+{_GAP}(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: *(?P<quote>{_QUOTE})?"
+    rf"(?:{_QUOTE})?,?{_NEW_LINE}\+{_GAP}"
+    rf"(?:(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: *|(?={_QUOTE}))(?P<quote>{_QUOTE})?"
 )
 _IN_PIECES = re.compile(r"(?s)strings\.Join\(\{.*?(?:\}, \\*\"|\Z)")  # a long value in a diff
 _NAME_START = re.compile(r"[\w.-]*")  # read backwards
-_QUOTES = {mark: re.compile(rf"(?<!\\)(\\*+){mark}") for mark in "\"'"}
+_QUOTES = {mark: re.compile(rf"(?<!\\)(\\*+){mark}") for mark in "\"'`"}
 _UNQUOTED = re.compile(r"""(?:(?![,;&][\w-]+ ?[:=]|\\+[n"])[^\s"])*""")
 _UP_TO_VALUE_FROM = re.compile(r"[^\n{}]{0,500}?(?=[ ,]ValueFrom:)")
 _REST_OF_LINE = re.compile(r"""(?:(?!\\+[n"])[^\n"])*""")
@@ -129,13 +135,13 @@ def _named_values(text: str, lower: str) -> Iterator[tuple[int, int]]:
             end = _end_of_value(text, start, found)
             if end > found.end() and not _NO_VALUE.match(text, found.end()):
                 yield found.end(), (reached := end)
-            if found["paired"] and end and (new := _NEW_VALUE.match(text, end)):
+            if (found["paired"] or found["space"]) and end and (new := _NEW_VALUE.match(text, end)):
                 yield new.end(), (reached := _end_of_new_value(text, new))
 
 
 def _end_of_new_value(text: str, found: re.Match[str]) -> int:
     if found["quote"]:
-        return _closing_quote(text, found.end(), found["quote"])
+        return closing_quote(text, found.end(), found["quote"])
     return found.end() + _length(_REST_OF_LINE, text, found.end())
 
 
@@ -154,7 +160,7 @@ def _end_of_value(text: str, name_start: int, found: re.Match[str]) -> int:
     if not is_credential or (found["space"] and not _is_a_flags_value(name, word)):
         return 0
     if found["quote"]:
-        return _closing_quote(text, start, found["quote"])
+        return closing_quote(text, start, found["quote"])
     if found["paired"]:
         if length := _length(_IN_PIECES, text, start) or _length(_UP_TO_VALUE_FROM, text, start):
             return start + length
@@ -181,7 +187,7 @@ def _is_a_flags_value(name: str, word: str) -> bool:
     return name.startswith("--") and not word.startswith("-") and word not in _ABOUT_A_FLAG
 
 
-def _closing_quote(text: str, start: int, opening: str) -> int:
+def closing_quote(text: str, start: int, opening: str) -> int:
     """Find the quote that is escaped as often as the opening one. A cut value has none."""
     escapes = len(opening) - 1
     for quote in _QUOTES[opening[-1]].finditer(text, start):

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from kapi2otel.model.counts import Count
-from kapi2otel.model.records import CodePlace, LogRecord, Records, Request, Span
+from kapi2otel.model.records import STATUS_MESSAGE, CodePlace, LogRecord, Records, Request, Span
 from kapi2otel.model.text import MASK, Value, holding
 from kapi2otel.stages.credentials import BODY, HINTS, IS_STATUS, folded, is_credential_name, masked
+from kapi2otel.stages.secret_errors import is_about_a_secret, without_values
 
 MARK = "kapi2otel.masked"
+_HINTS = {*HINTS, "stringdata"}
 
 
 def mask(records: Records) -> None:
@@ -18,7 +20,7 @@ def mask(records: Records) -> None:
         log.body if type(log.attributes) is CodePlace else f"{log.body} {log.attributes}"
         for log in logs
     ]
-    for index in holding(texts, HINTS, folded):
+    for index in holding(texts, _HINTS, folded):
         log = _masked_log(logs[index])
         records.counts[Count.MASKED] += log is not logs[index]
         logs[index] = log
@@ -35,8 +37,12 @@ def _holds_a_credential(*queries: str) -> bool:
     return masked(whole) != whole
 
 
+def _masked_text(text: str, is_of_a_secret: bool = False) -> str:
+    return masked(without_values(text) if is_of_a_secret or is_about_a_secret(text) else text)
+
+
 def _masked_log(log: LogRecord) -> LogRecord:
-    body = masked(log.body)
+    body = _masked_text(log.body)
     if body == log.body and type(log.attributes) is CodePlace:
         return log
     attributes = _masked_values(log.attributes)
@@ -48,11 +54,13 @@ def _masked_log(log: LogRecord) -> LogRecord:
     return log._replace(body=body, attributes=attributes | {MARK: True})
 
 
-def _masked_values(attributes: Mapping[str, Value]) -> dict[str, Value]:
-    return {key: _masked_value(key, value) for key, value in attributes.items()}
+def _masked_values(
+    attributes: Mapping[str, Value], is_of_a_secret: bool = False
+) -> dict[str, Value]:
+    return {key: _masked_value(key, value, is_of_a_secret) for key, value in attributes.items()}
 
 
-def _masked_value(key: str, value: Value) -> Value:
+def _masked_value(key: str, value: Value, is_of_a_secret: bool) -> Value:
     if is_credential_name(key) and not isinstance(value, bool) and value != "":
         return MASK
     if not isinstance(value, str) or not value or key == "code.file.path":
@@ -61,7 +69,7 @@ def _masked_value(key: str, value: Value) -> Value:
         return _masked_query(value)
     if key == "secret":  # the text decides whether it names an object
         return MASK if MASK in masked(f"secret={value}") else value
-    return masked(value)
+    return _masked_text(value, is_of_a_secret and key in ("err", "error", STATUS_MESSAGE))
 
 
 def _masked_query(query: str) -> str:
@@ -72,23 +80,25 @@ def _mask_request(request: Request) -> bool:
     """Only a query, an error or a path through a proxy brings a credential into a request."""
     spans = request.trace.spans if request.trace else []
     texts = {span.error for span in spans if span.error}
-    texts.add(request.error or "")
     root = spans[0].attributes if spans else {}
+    texts |= {request.error or "", str(root.get(STATUS_MESSAGE, ""))}
     path, query = str(root.get("url.path", request.path)), str(root.get("url.query", request.query))
     texts |= {path if "/proxy" in path else "", query and f"?{query}"}
-    if all(_masked_again(text) == text for text in texts if text):
+    is_of_a_secret = request.resource == "secrets"
+    if all(_masked_again(text, is_of_a_secret) == text for text in texts if text):
         return False
     request.path, request.query = masked(request.path), _masked_query(request.query)
-    request.error = request.error and masked(request.error)
-    spans[:] = map(_masked_span, spans)
+    request.error = request.error and _masked_text(request.error, is_of_a_secret)
+    spans[:] = (_masked_span(span, is_of_a_secret) for span in spans)
     return True
 
 
-_masked_again = lru_cache(maxsize=1024)(masked)
+_masked_again = lru_cache(maxsize=1024)(_masked_text)
 
 
-def _masked_span(span: Span) -> Span:
-    attributes, error = _masked_values(span.attributes), span.error and masked(span.error)
+def _masked_span(span: Span, is_of_a_secret: bool) -> Span:
+    attributes = _masked_values(span.attributes, is_of_a_secret)
+    error = span.error and _masked_text(span.error, is_of_a_secret)
     if attributes == span.attributes and error == span.error:
         return span
     return span._replace(attributes=attributes | {MARK: True}, error=error)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from kapi2otel.model.evidence import Match
 from kapi2otel.model.places import Source
-from kapi2otel.model.records import LogRecord, Records, Request, Span
+from kapi2otel.model.records import STATUS_MESSAGE, LogRecord, Records, Request, Span
 from kapi2otel.model.text import Value
 from kapi2otel.stages.safe_words import IN_NAMES, IN_PROSE
 
@@ -33,7 +33,7 @@ _JOINS_A_NAME = frozenset("/.-_@:")
 _SAFE_NUMBER = re.compile(r"[0-9]{1,9}|v[0-9]{1,2}(?:(?:alpha|beta)[0-9]{1,2})?")
 _HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z]+")
 _LOOPBACK = ("127.0.0.1", "::1", "0.0.0.0", "::")
-_OUR_PROSE = ("err", "error")
+_PROSE = ("err", "error", "kapi2otel.logged_name", "kapi2otel.cut_field", STATUS_MESSAGE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,15 +75,13 @@ class Redact:
         )
 
     def _value(self, key: str, value: Value) -> Value:
-        if key.startswith("kapi2otel.") and not key.endswith(("subject", "logged_name")):
+        if key.startswith("kapi2otel.") and key not in (*_PROSE, "kapi2otel.signal.subject"):
             return value
         if not isinstance(value, str):  # a long number may be an account's, as it may in a text
             return value if abs(value) < 10**9 else self.name(str(int(value)))
         if key == "code.file.path" and value.endswith(".go"):
             return value.rpartition("/")[2]
-        is_prose = key in (*_OUR_PROSE, "kapi2otel.logged_name") or (
-            " " in value and "agent" not in key.lower()
-        )
+        is_prose = key in _PROSE or (" " in value and "agent" not in key.lower())
         return self.text(value) if is_prose else self.name(value)
 
     def _log(self, log: LogRecord) -> LogRecord:

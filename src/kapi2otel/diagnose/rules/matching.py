@@ -20,7 +20,7 @@ _LOOKED_AT = 4_000  # characters of a message
 _FIELDS = dict.fromkeys(
     (
         *("err", "error", "name", "newStatus", "lock", "took", "prefix", "response", "version"),
-        *("duration", "local-member-id", "alarm"),
+        *("duration", "local-member-id", "alarm", "URI"),
     )
 )
 _ENDS_A_LIFE = (EvidenceKind.CRASHED, EvidenceKind.EXHAUSTED, EvidenceKind.LEASE_LOST)
@@ -107,15 +107,13 @@ KUBERNETES = Table(
 )
 ETCD_MEMBERS = Table([*etcd_members.MEMBERS, *any_component.ENDS])
 _ALL = Table([*KUBERNETES.rules, *etcd_members.MEMBERS])
-_WITH_A_SIGNAL = Table([rule for rule in _ALL.rules if rule.signal])
 _BEGINNINGS = tuple(
     quote + rule.text for rule in KUBERNETES.rules if rule.begins for quote in ("", '"')
 )
 _THEIR_FIRST_LETTERS = frozenset(text[:_FIRST_LETTERS] for text in _BEGINNINGS)
 
 
-def match_logs(logs: list[LogRecord], *, only_signals: bool) -> None:
-    """Without a diagnosis, all that is needed is the attribute `kapi2otel.signal`."""
+def match_logs(logs: list[LogRecord]) -> None:
     indexes, texts = [], []
     for index, log in enumerate(logs):
         body, attributes = log.body, log.attributes
@@ -134,7 +132,7 @@ def match_logs(logs: list[LogRecord], *, only_signals: bool) -> None:
         elif "resp" in attributes and attributes["resp"] == _TOO_MANY:
             if "apf_execution_time" not in attributes:
                 logs[index] = log._replace(attributes={**attributes, _SIGNAL: "throttled"})
-    for place in (_WITH_A_SIGNAL if only_signals else _ALL).may_fit(texts):
+    for place in _ALL.may_fit(texts):
         logs[indexes[place]] = _matched(logs[indexes[place]], texts[place])
 
 

@@ -4,6 +4,13 @@ from kapi2otel.diagnose.rules.rule import Rule
 from kapi2otel.model.evidence import EvidenceKind as Kind
 
 ROUTINE = [
+    # This is how every stream from an aggregated API ends.
+    Rule(
+        text="or abort while handling",
+        pattern=r"[?&](?:watch|follow)=(?:true|1)|/watch/",
+        evidence=Kind.HARMLESS,
+        example='"Timeout or abort while handling" URI="/apis/a/v1/b?watch=true"',
+    ),
     Rule(
         text="Skipping API",
         evidence=Kind.HARMLESS,

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,14 @@ def read_log(
     `where` takes the conditions of `--where`, and raises ValueError for one that is not valid.
     Raises InputError if there is no log to read. Lesser problems go to the `kapi2otel` logger.
     """
-    yield from _read(*_found(inputs, year, timezone, id_salt, where))
+    from kapi2otel.pipeline.logs import needs_a_first_reading
+
+    found, options, summary = _found(inputs, year, timezone, id_salt, where)
+    if needs_a_first_reading(found, options.select):
+        from kapi2otel.pipeline.storing import completed_by_reading
+
+        options = replace(options, select=completed_by_reading(found, options))
+    yield from _read(found, options, summary)
 
 
 def read_requests(
@@ -41,14 +49,15 @@ def read_requests(
     where: str | Iterable[str] = (),
 ) -> Iterator[dict[str, Any]]:
     """Yield the rows of `kapi2otel requests --json`. The arguments are those of `read_log`."""
-    from kapi2otel.pipeline.storing import FOR_A_LISTING, fill
+    from kapi2otel.pipeline.storing import apply_filters, fill
     from kapi2otel.report.request_forms import as_records
     from kapi2otel.report.request_rows import each_request
     from kapi2otel.store.database import Store
 
     found, options, summary = _found(inputs, year, timezone, id_salt, where)
     with Store() as store:
-        fill(store, found, options, FOR_A_LISTING, summary)
+        fill(store, found, options, summary)
+        apply_filters(store, options, summary)
         yield from as_records(store, each_request())
 
 
@@ -60,16 +69,17 @@ def read_report(
     where: str | Iterable[str] = (),
 ) -> dict[str, Any]:
     """Return the content of `kapi2otel report --json`. The arguments are those of `read_log`."""
-    from kapi2otel.pipeline.storing import FOR_A_REPORT, fill
+    from kapi2otel.pipeline.storing import apply_filters, fill
     from kapi2otel.report.assemble import build_report
     from kapi2otel.report.model import InputFacts
     from kapi2otel.store.database import Store
 
     found, options, summary = _found(inputs, year, timezone, id_salt, where)
     with Store() as store:
-        fill(store, found, options, FOR_A_REPORT, summary)
+        fill(store, found, options, summary)
+        select = apply_filters(store, options, summary)
         facts = InputFacts("", summary.time_range(), summary.counts)
-        return dict(json.loads(build_report(store, facts, options.select).as_json()))
+        return dict(json.loads(build_report(store, facts, select).as_json()))
 
 
 def _found(

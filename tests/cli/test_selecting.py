@@ -7,8 +7,26 @@ import json
 
 import pytest
 from support import logs
-from support.common import INCIDENTS, capture, invoke, read, report, run, write
+from support.common import (
+    INCIDENTS,
+    capture,
+    invoke,
+    json_items,
+    read,
+    records_of,
+    report,
+    run,
+    values,
+    write,
+)
 from support.logs import START, after
+
+from kapi2otel.model.columns import KEYS, time_as_text
+from kapi2otel.pipeline.logs import find_inputs
+from kapi2otel.pipeline.options import Options
+from kapi2otel.pipeline.storing import apply_filters, fill
+from kapi2otel.pipeline.summary import Summary
+from kapi2otel.store.database import Store
 
 
 def rows(*arguments):
@@ -80,7 +98,7 @@ def test_where_in_messages_the_api_and_on_log_records(tmp_path):
         tmp_path,
         logs.get(1, START, agent="a/1") + logs.get(2, START, agent="b/1") + logs.klog(START, "x"),
     )
-    assert "user, client, verb" in run("show", log, "--where", "usr=a", code=2).stderr
+    assert "user, client, address" in run("show", log, "--where", "usr=a", code=2).stderr
     assert "no request matches" in invoke("show", log, "--where", "client=c").stderr
     result = read(log, where=["client=a"])
     assert (len(result.traces), len(result.records)) == (1, 1)
@@ -139,3 +157,50 @@ def test_three_forms_in_one_run_and_markdown_keeps_text_as_text(tmp_path):
         r"\<b\>\|\[x\](http\://y)" in text.read_text()
         and "leaves out 1 more row" in page.read_text()
     )
+
+
+MIXED = [
+    *(INCIDENTS / "1.32-v2" / "cp-a").glob("[ak]*-apiserver.log.gz"),
+    INCIDENTS / "1.32-v2/cp-a/audit.log.gz",
+]
+
+
+def test_every_column_selects_the_same_requests_as_they_stream_by_and_in_the_store():
+    streamed = [each for each in records_of(*MIXED).requests if each.is_audited]
+    summary = Summary(lambda text: None)
+    with Store() as store:
+        fill(store, find_inputs(list(map(str, MIXED)), Options(), summary), Options(), summary)
+        apply_filters(store, Options(), summary)
+        for key, column in KEYS.items():
+            if key == "version":
+                continue
+            read = column.matched or column.value
+            sql = time_as_text(read.sql) if column.kind == "time" else f"({read.sql})::VARCHAR"
+            stored = dict(store.all(f"SELECT trace_id, coalesce(lower({sql}), '') FROM requests"))
+            for request in streamed:
+                value = read.python(request)
+                assert stored[request.trace_id] == ("" if value is None else str(value).lower()), (
+                    key
+                )
+    assert len(streamed) > 100
+
+
+@pytest.mark.parametrize("condition", ["version=v1.32.3", "client=kube*/v1.*", "verb=write"])
+def test_convert_builds_what_requests_lists(condition):
+    audit = MIXED[-1]
+    rows = invoke("requests", audit, "--json", "--where", condition, "--min-duration", "500ms")
+    listed = {json.loads(row)["trace_id"] for row in rows.stdout.splitlines()} - {None}
+    spans = invoke("convert", audit, "--where", condition, "--min-duration", "500ms").stdout
+    assert {span["traceId"] for span in json_items(spans)} == listed != set()
+
+
+def test_requests_that_match_but_are_fast_are_counted_with_the_way_to_send_them(tmp_path):
+    refused = {"code": 403, "message": "exceeded quota: a"}
+    events = (logs.audit_event(n, logs.after(n), 5, responseStatus=refused) for n in range(18))
+    arguments = "convert", write(tmp_path, "".join(events)), "--where", "status=403"
+    warning = invoke(*arguments).stderr
+    assert "matches 18 requests" in warning and "--slow-after 0s" in warning
+    spans = json_items(invoke(*arguments, "--slow-after", "0s").stdout)
+    assert [values(span)["kapi2otel.status_message"] for span in spans] == [
+        "exceeded quota: a"
+    ] * 18

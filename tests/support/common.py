@@ -19,7 +19,7 @@ from click.testing import CliRunner
 import kapi2otel
 from kapi2otel import cli
 from kapi2otel.model.entries import Wants
-from kapi2otel.model.records import Records
+from kapi2otel.model.requests import Records
 from kapi2otel.pipeline.logs import find_inputs
 from kapi2otel.pipeline.options import Options, View, as_they_are
 from kapi2otel.pipeline.run import Run

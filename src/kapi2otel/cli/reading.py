@@ -19,10 +19,11 @@ from kapi2otel.cli.output import ProgressLine, say, silence, summary_lines
 from kapi2otel.cli.reading_options import READING_OPTIONS, Command
 from kapi2otel.cli.window import Window
 from kapi2otel.errors import Error
+from kapi2otel.model.columns import KEYS
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import SLOW, in_ms
-from kapi2otel.model.words import WHY_NO_BLOCKS, format_duration
+from kapi2otel.model.words import WHY_NO_BLOCKS, counted, format_duration
 from kapi2otel.pipeline.options import Options, Product, View
 from kapi2otel.stages.redact import Redact
 from kapi2otel.stages.select import Select
@@ -121,6 +122,16 @@ class Reading:
         self.protect(writing, inputs)
         return inputs
 
+    def complete_the_filters(self, inputs: "Inputs") -> None:
+        """Call this before a run that judges --where as the requests stream by."""
+        from kapi2otel.pipeline.logs import needs_a_first_reading
+
+        if needs_a_first_reading(inputs, self.options.select):
+            from kapi2otel.pipeline.storing import completed_by_reading
+
+            self._progress.announce("Reading the input a first time, for --where")
+            self.options = replace(self.options, select=completed_by_reading(inputs, self.options))
+
     def protect(self, writing: Sequence[Path | None], inputs: "Inputs | None" = None) -> None:
         """Refuse to write over an input, over any other log, or over another output."""
         from kapi2otel.sources.outputs import is_a_log
@@ -154,6 +165,7 @@ class Reading:
         from kapi2otel.pipeline.run import Run
 
         inputs = self.find_inputs(writing=writing)
+        self.complete_the_filters(inputs)
         return self.watched(Run(inputs, self.options, view, self.summary, store=store))
 
     def new_store(self) -> "Store":
@@ -165,21 +177,21 @@ class Reading:
         self, view: View[None], *, writing: Sequence[Path | None], keys: Sequence[str] = ()
     ) -> "Store":
         """Read the inputs into a store. Warn of `keys` and --where keys that it cannot show."""
-        from kapi2otel.report.request_rows import NEEDS
+        from kapi2otel.pipeline.run import Run
+        from kapi2otel.pipeline.storing import apply_filters, while_reading
 
-        store = self.new_store()
-        for _ in self.outputs(view, writing=writing, store=store):
+        store, inputs = self.new_store(), self.find_inputs(writing=writing)
+        if self.options.redact:
+            self.complete_the_filters(inputs)
+        run = Run(inputs, while_reading(self.options), view, self.summary, store=store)
+        for _ in self.watched(run):
             pass
-        for key in dict.fromkeys([*keys, *(each.key for each in self.options.select.where)]):
-            needed, test = NEEDS.get(key, ("", ""))
-            if needed and not store.value(f"SELECT bool_or({test}) FROM versioned"):
-                say(f"warning: this input cannot show the key {key}, which needs {needed}.")
-        if self.options.select.where:
-            matched = store.value("SELECT count(*) FROM versioned WHERE is_selected")
-            is_of_lines = all(each.key == "instance" for each in self.options.select.where)
-            self.summary.counts[Count.MATCHED] = (
-                matched or is_of_lines * self.summary.counts[Count.MATCHED]
-            )
+        select = apply_filters(store, self.options, self.summary)
+        self.options = replace(self.options, select=select)
+        for key in dict.fromkeys([*keys, *select.by_key]):
+            needs = KEYS[key].needs
+            if needs and not store.value(f"SELECT bool_or({needs.sql}) FROM versioned"):
+                say(f"warning: this input cannot show the key {key}, which needs {needs.words}.")
         return store
 
     def watched(self, run: "Run[Product]") -> Iterator["Output[Product]"]:
@@ -193,10 +205,21 @@ class Reading:
         counts, options = self.summary.counts, self.options
         if not counts[Count.ENTRIES] or counts[LeftOut.ALREADY_SENT]:
             return
-        select = options.select
-        if select.where and not counts[Count.MATCHED]:
+        select, has_no_use_for_traces = options.select, counts[LeftOut.TRACES_NOT_WANTED]
+        is_of_lines = select.by_key.keys() == {"instance"} and counts[Count.MATCHED_LINES]
+        if select.where and not (counts[Count.MATCHED] or is_of_lines or has_no_use_for_traces):
             conditions = " ".join(map(str, select.where)) if not options.redact else "…"
             yield f"no request matches --where {conditions}. `kapi2otel requests` lists the values."
+        # An access line and an audit event may tell of the same request.
+        fast = max(counts[Count.FAST_EVENTS], counts[Count.FAST_LINES])
+        if select.where and fast and not (counts[Count.TRACES] or self.lists_fast_requests):
+            remedy = (
+                "Add --slow-after 0s to send them" if options.slow_after else "Streams never are"
+            )
+            yield (
+                f"--where matches {counted(fast, 'request')}, but none was slow or failed in the "
+                f"server, so none is a span. {remedy}; `kapi2otel requests` lists them."
+            )
         if 0 < select.min_duration < options.slow_after and not self.lists_fast_requests:
             floor = format_duration(options.slow_after)
             yield (

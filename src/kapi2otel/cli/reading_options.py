@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from kapi2otel.cli import values
+from kapi2otel.model.columns import KEYS
 from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR
-from kapi2otel.stages.where import KEYS
 
 Command = Callable[..., Any]
 

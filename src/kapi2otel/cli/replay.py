@@ -41,6 +41,7 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
 
     sending = Sending(reading, given)
     inputs = reading.find_inputs(rereadable=speed is None)
+    reading.complete_the_filters(inputs)
     summary, stop = reading.summary, sending.stop
     options = replace(reading.options, id_salt=reading.options.id_salt + secrets.token_hex(8))
     export = sending.export

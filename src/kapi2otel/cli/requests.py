@@ -15,7 +15,7 @@ from kapi2otel.cli.reading import Reading, reading_command
     type=values.GROUP_KEYS,
     metavar="KEY[,KEY...]",
     help="Print a row for each group, with its counts and percentiles. "
-    "A key is one of --where, minute or hour.",
+    "The keys are those of --where.",
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
@@ -39,13 +39,13 @@ def requests(
       kapi2otel requests logs/ --csv > requests.csv
     """
     from kapi2otel.delivery.files import replacing
-    from kapi2otel.pipeline.storing import FOR_A_LISTING, FOR_A_REPORT
+    from kapi2otel.pipeline.storing import FOR_A_REPORT
     from kapi2otel.report import request_forms, request_rows
 
     if as_csv + as_json + bool(parquet) > 1:
         raise click.UsageError("Give only one of --csv, --json and --parquet.")
     reading.lists_fast_requests = True
-    store = reading.stored(FOR_A_REPORT if by else FOR_A_LISTING, writing=[parquet], keys=by or ())
+    store = reading.stored(FOR_A_REPORT, writing=[parquet], keys=by or ())
     listing = request_rows.groups(by) if by else request_rows.each_request()
     if parquet:
         with replacing(parquet) as file:

@@ -61,6 +61,7 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
             reading.protect([state], inputs)
         else:
             inputs = reading.find_inputs(writing=[state])
+        reading.complete_the_filters(inputs)
         store = reading.new_store() if sending.export.has_episodes else None
         episodes = sending.export.episodes(store, reading.options, reading.summary)
         with sending.sender() as sender:

@@ -9,7 +9,7 @@ import click
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.errors import Error
 from kapi2otel.model.entries import Wants
-from kapi2otel.model.records import Records, Request
+from kapi2otel.model.requests import Records, Request
 from kapi2otel.pipeline.options import View
 
 
@@ -34,6 +34,7 @@ def show(reading: Reading, top: int, wanted: str | None) -> None:
     from kapi2otel.report.waterfall import lay_out
 
     is_sought = bool(wanted or reading.options.select.where)
+    reading.lists_fast_requests = is_sought
     wants = Wants(logs=False, fast_requests=is_sought, unfinished_requests=is_sought)
     found: list[Request] = []
     for output in reading.outputs(View(wants, partial(_candidates, wanted, is_sought, top))):

@@ -10,8 +10,9 @@ from zoneinfo import ZoneInfo
 import click
 
 from kapi2otel.formats import gotext
+from kapi2otel.model.columns import KEYS
 from kapi2otel.model.units import SECOND
-from kapi2otel.stages.where import KEYS, Condition
+from kapi2otel.stages.where import Condition
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?:[:Z+-].*)?")
@@ -92,10 +93,10 @@ def _signals(text: str) -> frozenset[str]:
 
 
 def _group_keys(text: str) -> list[str]:
-    keys, known = [key.strip().lower() for key in text.split(",")], [*KEYS, "minute", "hour"]
+    keys = [key.strip().lower() for key in text.split(",")]
     for key in keys:
-        if key not in known:
-            raise ValueError(f"{key!r} is not a key. The keys are {', '.join(known)}.")
+        if key not in KEYS:
+            raise ValueError(f"{key!r} is not a key. The keys are {', '.join(KEYS)}.")
     return list(dict.fromkeys(keys))
 
 

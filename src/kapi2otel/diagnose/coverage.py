@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kapi2otel.diagnose.intervals import Intervals
 from kapi2otel.model.units import HOUR, MINUTE, SECOND, SLOW
 from kapi2otel.store.database import Store
+from kapi2otel.store.views import ENTRIES
 
 # A create may be a review, which etcd never sees.
 _REQUESTS_BY_SECOND = f"""
@@ -15,14 +16,6 @@ SELECT instance, start // {SECOND}, count(*),
     count(*) FILTER (verb IN ('update', 'patch') AND status = 200 AND duration < {SLOW})
 FROM ended WHERE is_logged_whole GROUP BY ALL ORDER BY ALL
 """
-# A watch began long before the log tells of it.
-ENTRIES = """(
-    SELECT service, instance, file, first, last, lines AS entries, false AS is_request FROM activity
-    UNION ALL
-    SELECT service, instance, file, CASE WHEN is_stream THEN "end" ELSE start END, "end", 1,
-        is_logged_whole
-    FROM all_requests
-)"""
 _BY_MINUTE = f"""
 SELECT CASE WHEN is_request THEN '' ELSE service END, min(first), max(last), sum(entries)
 FROM {ENTRIES} GROUP BY 1, last // {MINUTE} ORDER BY ALL

@@ -31,7 +31,7 @@ class Diagnosis:
 
 def diagnose(store: Store, select: Select) -> Diagnosis:
     """Learn from the whole input, and show what touches the window of `select`."""
-    scene = Scene(store)
+    scene = Scene(store, select)
     found: list[Episode] = []
     for detector in DETECTORS.values():
         found += list(detector.find(scene, found))

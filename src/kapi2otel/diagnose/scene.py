@@ -10,8 +10,8 @@ from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.units import SECOND
+from kapi2otel.stages.select import Select
 from kapi2otel.store.database import Store
-from kapi2otel.store.views import versions_of
 
 # Shares of the requests that an instance got meanwhile. A busy server always has a few bad ones.
 _NOISE, _MANY = 0.01, 0.05
@@ -33,10 +33,10 @@ ORDER BY first, worst_row
 
 
 class Scene:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, select: Select) -> None:
         create_evidence(store)
         self.store, self.coverage = store, Coverage(store)
-        self.versions = versions_of(store)
+        self.versions = select.versions
         by_kind: dict[Kind, list[Evidence]] = {kind: [] for kind in Kind}
         shared = cache(tuple[str, ...])  # a day has many seconds, and few names
         for second_id, kind, *rest in store.each(_BY_SECOND):

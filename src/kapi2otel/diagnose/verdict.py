@@ -27,9 +27,9 @@ _FETCH_AUDIT_LOG = (
 _SHOWN = f"""
 SELECT count(*) FILTER (has_block AND is_slow), count(*) FILTER (incomplete_blocks > 0 AND is_slow),
     count(*) FILTER (is_audited), count(*) FILTER (is_audited AND verb IN ('get', 'list')),
-    count(*) FILTER (is_selected),
+    (SELECT count(*) FROM selected),
     (SELECT list(DISTINCT version) FROM activity WHERE service IN {literal(SERVES_THE_API)})
-FROM versioned
+FROM ended
 """
 _ENOUGH_TO_MISS_READS = 50
 

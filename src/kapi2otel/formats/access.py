@@ -10,7 +10,7 @@ from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Entry, Facts, Format, Wants
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import column_of, line_of
-from kapi2otel.model.records import Request
+from kapi2otel.model.requests import Request
 from kapi2otel.model.routes import Route, api_verb, client_of, query_facts
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import DAY, MS, SLOW

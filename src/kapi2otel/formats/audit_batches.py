@@ -13,7 +13,7 @@ import msgspec
 
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import Entry, Facts
-from kapi2otel.model.records import Request
+from kapi2otel.model.requests import Request
 from kapi2otel.model.routes import client_of, is_stream, query_facts, route_of
 from kapi2otel.model.text import SURELY_SHORT
 from kapi2otel.model.units import EPOCH, FIRST_YEAR, LAST_YEAR, SLOW

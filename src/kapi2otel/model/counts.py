@@ -16,7 +16,11 @@ class Count(StrEnum):
     ETCD_SPANS = auto()
     ETCD_TRACES = auto()
     ETCD_TRACES_JOINED = auto()
-    MATCHED = auto()  # by --where
+    # By --where: requests and lines, and the requests that pass every filter but are no spans
+    MATCHED = auto()
+    MATCHED_LINES = auto()
+    FAST_EVENTS = auto()
+    FAST_LINES = auto()
     TRACES = auto()
     SPANS = auto()
     REQUESTS = auto()

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
 from kapi2otel.model.places import LINE, File, Origin, Source, column_of, line_of
-from kapi2otel.model.records import LogRecord, Request
+from kapi2otel.model.records import LogRecord
+from kapi2otel.model.requests import Request
 from kapi2otel.model.text import Value
 from kapi2otel.model.units import SLOW
 

@@ -57,6 +57,7 @@ BUILT_IN_GROUPS = frozenset(
         )
     ]
 )
+WRITES = ("create", "update", "patch", "delete", "deletecollection")
 HEALTH_CHECKS = ("/readyz", "/livez", "/healthz")
 
 
@@ -126,13 +127,6 @@ def operation_of(verb: str, resource: str, subresource: str, path: str) -> str:
         return f"{verb.upper()} {known}".rstrip()
     handler = "Delete" if verb == "deletecollection" else verb.title()
     return f"{handler} {resource}/{subresource}".rstrip("/")
-
-
-def scope_of(verb: str, resource: str, namespace: str, name: str) -> str:
-    """Return the scope, as the apiserver's metrics have it."""
-    if not resource:
-        return ""
-    return "resource" if name or verb == "create" else "namespace" if namespace else "cluster"
 
 
 def query_value(query: str, key: str) -> str | None:

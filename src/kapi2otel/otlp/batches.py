@@ -7,7 +7,8 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from kapi2otel.model.places import Source
-from kapi2otel.model.records import LogRecord, Records, Trace
+from kapi2otel.model.records import LogRecord, Trace
+from kapi2otel.model.requests import Records
 
 OtlpSignal = Literal["traces", "logs"]
 Batch = dict[Source, list[bytes]]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import Wants
-from kapi2otel.model.records import Records
+from kapi2otel.model.requests import Records
 from kapi2otel.model.units import NEVER
 from kapi2otel.otlp.batches import Encoded, Encoder
 from kapi2otel.pipeline.options import Options, View
@@ -48,8 +48,9 @@ class Export:
             return
         from kapi2otel.diagnose.diagnosis import diagnose
         from kapi2otel.diagnose.episode_spans import episode_trace
+        from kapi2otel.pipeline.storing import open_views
 
-        diagnosis = diagnose(store, options.select)
+        diagnosis = diagnose(store, open_views(store, options.select, is_marked=True))
         traces = {each: episode_trace(each, store, options.id_salt) for each in diagnosis.episodes}
         self.incidents = [
             NamedTrace(each.end - each.start, traces[each].trace_id, each.title)

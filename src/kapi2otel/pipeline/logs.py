@@ -3,16 +3,18 @@
 import time
 from dataclasses import dataclass
 
+from kapi2otel.errors import InputError
 from kapi2otel.model.counts import Count, Notice, Trouble
 from kapi2otel.model.places import Source
 from kapi2otel.pipeline.options import Options
 from kapi2otel.pipeline.overlaps import Overlaps, find_overlaps
-from kapi2otel.pipeline.samples import sampled
+from kapi2otel.pipeline.samples import has_audit_events, sampled
 from kapi2otel.pipeline.summary import Summary
 from kapi2otel.pipeline.survey import Findings, examine, unite_copies
 from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.discovery import Finder, RotatedSet, Watcher
 from kapi2otel.sources.inputs import Input
+from kapi2otel.stages.select import Select
 
 
 @dataclass
@@ -68,3 +70,17 @@ def text_as_input(text: str, options: Options) -> Inputs:
     found = Input("text", len(content), time.time(), lambda: iter([content] if content else []))
     sets = [RotatedSet("text", Source(), [found])]
     return _examined(sets, options)
+
+
+def needs_a_first_reading(inputs: Inputs, select: Select) -> bool:
+    """Tell whether a filter on streaming requests needs what only the whole input shows."""
+    needs_it = "version" in select.by_key or select.names_an_object
+    if not (needs_it and any(map(has_audit_events, inputs.files))):
+        return False
+    is_live = inputs.watcher is not None or any(found.live for found in inputs.files)
+    if is_live and "version" in select.by_key:
+        raise InputError(
+            "an audit event does not state its server's version, so --where version needs whole "
+            "files, not --follow or a long pipe. --where instance and --since can stand in."
+        )
+    return not is_live

@@ -1,13 +1,13 @@
 """What a run is asked to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
 from typing import Generic, TypeVar
 
 from kapi2otel.model.entries import Wants
-from kapi2otel.model.records import Records
+from kapi2otel.model.requests import Records
 from kapi2otel.model.units import SLOW
 from kapi2otel.stages.redact import Redact
 from kapi2otel.stages.select import Select
@@ -45,18 +45,18 @@ class Plan(Generic[Product]):
     def wants(self) -> Wants:
         """Return what the view wants, and what the filters and the store need besides."""
         wants = self.view.wants
+        # What --where matches is counted, so that a run with no span can say why.
+        needs_all = self.has_store or bool(self.options.select.where)
         return wants._replace(
-            fast_requests=wants.fast_requests or self.has_store,
+            fast_requests=wants.fast_requests or needs_all,
+            unfinished_requests=wants.unfinished_requests or self.has_store,
             slow_after=self.options.slow_after,
         )
-
-    @cached_property
-    def select(self) -> Select:
-        """Return the filters that are judged as records pass. A store judges the version itself."""
-        select = self.options.select
-        others = tuple(each for each in select.where if each.key != "version")
-        return replace(select, where=others) if self.has_store else select
 
 
 def as_they_are(records: Records) -> Records:
     return records
+
+
+def nothing(records: Records) -> None:
+    """The product of a run that only fills the store."""

@@ -8,7 +8,7 @@ from itertools import count, groupby
 from operator import itemgetter
 
 from kapi2otel import limits
-from kapi2otel.model.records import Records
+from kapi2otel.model.requests import Records
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.otlp.batches import Encoded, Encoder
 from kapi2otel.pipeline.run import Output

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Generic
 from kapi2otel import limits
 from kapi2otel.model.counts import Notice, Trouble
 from kapi2otel.model.entries import Wants
-from kapi2otel.model.records import Records
+from kapi2otel.model.requests import Records
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import NEVER, SECOND, utc
 from kapi2otel.model.words import format_duration
@@ -22,7 +22,7 @@ from kapi2otel.pipeline.merge import Batch, Merger, gathered
 from kapi2otel.pipeline.options import Options, Plan, Product, View
 from kapi2otel.pipeline.ordering import AuditCopies, Merged, Ordering, Sorted
 from kapi2otel.pipeline.samples import has_audit_events
-from kapi2otel.pipeline.steps import Result, build_requests, read_entries
+from kapi2otel.pipeline.steps import Result, build_requests, passes_the_filters, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
 from kapi2otel.pipeline.survey import Findings, examine
@@ -68,7 +68,7 @@ class Run(Generic[Product]):
         """With `prompt`, waits on a quiet live input end by the clock. `state` resumes a run.
 
         With `paced`, traces are needed in step with log records. A `store` is given every request,
-        and is ready to be asked once the outputs have all been read.
+        and is complete once the outputs have all been read.
         """
         self._store, self._ranks = store, inputs.overlaps.ranks
         self._summary = summary
@@ -124,13 +124,11 @@ class Run(Generic[Product]):
 
     def _finish_the_store(self, store: "Store") -> None:
         from kapi2otel.store.merging import merge_requests
-        from kapi2otel.store.views import create_views
 
         redact = self._plan.options.redact
         shown = redact.name if redact else valid_unicode
         store.flush()
         merge_requests(store, {shown(file): rank for file, rank in self._ranks.items()})
-        create_views(store, self._plan.options.select, shown)
 
     def checkpoints(self) -> list[Checkpoint]:
         """Return the state that holds once every output so far has been acknowledged."""
@@ -188,8 +186,11 @@ class Run(Generic[Product]):
 
     def _finished(self) -> list[Joined]:
         finished = self._joiner.take_finished()
+        select = self._plan.options.select
         for joined in finished:
-            joined.is_traced = joined.is_slow or self._failures.admits_one_of(joined.requests)
+            if not joined.is_slow:
+                is_wanted = not select.has_filters or passes_the_filters(joined, select)
+                joined.is_traced = is_wanted and self._failures.admits_one_of(joined.requests)
         if self._bookmarks is None:
             return finished
         unsent = []

@@ -12,9 +12,10 @@ from kapi2otel.model.counts import Count, LeftOut, Notice
 from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import Origin
-from kapi2otel.model.records import WARN, Activity, LogRecord, Records
+from kapi2otel.model.records import WARN, LogRecord
+from kapi2otel.model.requests import Activity, Records
 from kapi2otel.model.units import SECOND
-from kapi2otel.pipeline.options import Plan, Product
+from kapi2otel.pipeline.options import Plan, Product, nothing
 from kapi2otel.pipeline.summary import Tally, tally_of
 from kapi2otel.rebuild.describe import describe, describe_fast
 from kapi2otel.rebuild.failures import FailureQuota
@@ -31,6 +32,7 @@ from kapi2otel.rebuild.parts import (
 )
 from kapi2otel.report.waterfall import as_json
 from kapi2otel.stages.mask import mask
+from kapi2otel.stages.select import Select
 from kapi2otel.store.tables import Rows, rows_of
 
 
@@ -87,12 +89,13 @@ def _parts_of(facts: Facts, plan: Plan[Product], records: Records) -> list[Part]
     for block, entry in facts.blocks:
         start = start_of(block, entry, year_is_given=has_year, zone_is_given=has_zone)
         parts.append(block_part(block, start, entry.origin()))
-    # No failure that is past the quota in its own batch can be within it in the whole log.
-    quota = FailureQuota()
+    # No failure that is past the quota in its own batch can be within it in the whole log, unless
+    # filters leave the earlier ones out. Those are judged only after the join.
+    quota, has_filters = FailureQuota(), options.select.has_filters
     for request, origin in facts.requests:
         failure = failure_of(request)
         if may_have_a_trace(request, slow_after) or (
-            failure and quota.admits(failure, request.end)
+            failure and (has_filters or quota.admits(failure, request.end))
         ):
             parts.append(request_part(request, origin, slow_after))
         else:
@@ -116,6 +119,15 @@ def _add_fast(
         records.requests.append(describe_fast(told))
 
 
+def passes_the_filters(joined: Joined, select: Select) -> bool:
+    """Judge a fast request ahead of the stages, as they will."""
+    request = describe_fast([(part.request, part.origin) for part in joined.requests])
+    match_requests([request])
+    mask(Records([request]))
+    request.is_selected = select.matches(request)
+    return select.why_left_out(request) is None
+
+
 def build_requests(plan: Plan[Product], joins: list[Joined]) -> Result[Product]:
     """Build the request record, and the trace, of each set of joined parts."""
     records, salt = Records(), plan.options.id_salt
@@ -131,12 +143,13 @@ def build_requests(plan: Plan[Product], joins: list[Joined]) -> Result[Product]:
 def _finish(
     plan: Plan[Product], records: Records, parts: list[Part], notices: list[Notice]
 ) -> Result[Product]:
-    """Run the stages. Rules and filters come first, since they need the true text."""
+    """Run the stages. Rules need the true text, and filters the true names."""
+    select = plan.options.select
     match_requests(records.requests)
-    plan.select.mark(records)
-    if not plan.has_store:
-        plan.select.drop(records)
     mask(records)
+    select.mark(records)
+    if not plan.has_store:
+        select.drop(records)
     if plan.options.redact:
         plan.options.redact(records)
     rows = None
@@ -145,7 +158,8 @@ def _finish(
             request.waterfall = as_json(request) if request.trace else ""
         trouble = list(filter(_may_show_trouble, records.logs))
         rows = rows_of(Records(records.requests, trouble, activity=records.activity))
-        plan.select.drop(records)
+        if plan.view.render is not nothing:
+            select.drop(records)
     for request in records.requests:
         if request.trace:
             records.times += request.start, request.end

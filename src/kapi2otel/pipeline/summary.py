@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
-from kapi2otel.model.records import Records
+from kapi2otel.model.requests import Records
 from kapi2otel.report.model import TimeRange
 
 _SHOWN_OF_EACH_KIND = {Trouble.UNPARSED: 5, Trouble.PARTIAL: 20}

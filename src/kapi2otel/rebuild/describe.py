@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from kapi2otel.model.facts import LoggedRequest, Target
 from kapi2otel.model.places import APISERVER, Origin, column_of, line_of
-from kapi2otel.model.records import Request, Trace, Wait, WebhookCall, Work
+from kapi2otel.model.records import Trace
+from kapi2otel.model.requests import Request, Wait, WebhookCall, Work
 from kapi2otel.model.routes import (
     api_verb,
     client_of,

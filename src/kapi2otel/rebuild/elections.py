@@ -1,6 +1,6 @@
 """What a request says of a leader election."""
 
-from kapi2otel.model.records import Request
+from kapi2otel.model.requests import Request
 from kapi2otel.model.routes import minor_version
 from kapi2otel.model.units import SECOND
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from kapi2otel.diagnose.coverage import ENTRIES
 from kapi2otel.diagnose.diagnosis import Diagnosis
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.report.model import InputFacts
 from kapi2otel.stages.select import Select
 from kapi2otel.store.database import Store
+from kapi2otel.store.views import ENTRIES
 
 
 @dataclass(frozen=True)

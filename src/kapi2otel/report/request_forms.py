@@ -10,7 +10,7 @@ import orjson
 from kapi2otel.model import words
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS
-from kapi2otel.report.request_rows import Column, Listing
+from kapi2otel.report.request_rows import Heading, Listing
 from kapi2otel.store.database import Store
 
 # A spreadsheet runs a cell that begins like a formula, but not after an apostrophe.
@@ -39,7 +39,7 @@ def as_csv(store: Store, listing: Listing) -> Iterator[bytes]:
         yield text.encode()
 
 
-def _csv_cell(column: Column) -> str:
+def _csv_cell(column: Heading) -> str:
     cell = f'"{column.name}"'
     if column.kind == "text":
         return (

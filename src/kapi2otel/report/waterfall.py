@@ -6,7 +6,8 @@ import orjson
 
 from kapi2otel.model import words
 from kapi2otel.model.places import Source
-from kapi2otel.model.records import Request, Span, Trace, Work
+from kapi2otel.model.records import Span, Trace
+from kapi2otel.model.requests import Request, Work
 from kapi2otel.model.routes import operation_of
 from kapi2otel.model.text import printable
 

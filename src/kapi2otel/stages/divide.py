@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from kapi2otel import limits
-from kapi2otel.model.records import LogRecord, Records
+from kapi2otel.model.records import LogRecord
+from kapi2otel.model.requests import Records
 
 
 def divide(records: Records) -> None:

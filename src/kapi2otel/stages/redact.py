@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from kapi2otel.model.evidence import Match
 from kapi2otel.model.places import Source
-from kapi2otel.model.records import STATUS_MESSAGE, LogRecord, Records, Request, Span
+from kapi2otel.model.records import STATUS_MESSAGE, LogRecord, Span
+from kapi2otel.model.requests import Name, Prose, Records, Request, fields_of_type
 from kapi2otel.model.text import Value
 from kapi2otel.stages.safe_words import IN_NAMES, IN_PROSE
 
@@ -106,18 +107,19 @@ class Redact:
         for field in _NAMES_IN_A_REQUEST:
             if name := getattr(request, field):
                 setattr(request, field, names[name])
+        for field in _PROSE_IN_A_REQUEST:
+            if text := getattr(request, field):
+                setattr(request, field, self.text(text))
         if not _UUID.fullmatch(request.audit_id):
             request.audit_id = self.name(request.audit_id)
         # Paths are many, and their parts are few.
         request.path = "/".join(map(names.__getitem__, request.path.split("/")))
         if request.query:
             request.query = "&".join(map(names.__getitem__, request.query.split("&")))
-        if request.error:
-            request.error, request.match = self.text(request.error), self._match(request.match)
+        request.match = self._match(request.match)
         if request.failed_open:
             request.failed_open = tuple(map(self.name, request.failed_open))
         if trace := request.trace:
-            request.operation = self.text(request.operation)
             request.webhook_calls = tuple(
                 replace(call, name=names[call.name]) for call in request.webhook_calls
             )
@@ -125,11 +127,7 @@ class Redact:
             request.trace = trace._replace(spans=spans, source=source, file=request.file)
 
 
-_NAMES_IN_A_REQUEST = (
-    *("service", "instance", "file", "user", "impersonated_user", "client", "address"),
-    *("granted_by", "verb", "group", "resource", "subresource", "namespace", "name"),
-    *("deprecated", "lease"),
-)
+_NAMES_IN_A_REQUEST, _PROSE_IN_A_REQUEST = fields_of_type(Name), fields_of_type(Prose)
 
 
 class _Names(dict[str, str]):

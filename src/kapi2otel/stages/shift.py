@@ -4,7 +4,8 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kapi2otel.model.records import LogRecord, Records, Trace
+from kapi2otel.model.records import LogRecord, Trace
+from kapi2otel.model.requests import Records
 from kapi2otel.model.units import MINUTE, NEVER, SECOND, rfc3339
 
 _ORIGINAL_TIME = "kapi2otel.original_time"

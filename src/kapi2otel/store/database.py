@@ -18,7 +18,7 @@ import duckdb
 import msgspec
 
 from kapi2otel import limits
-from kapi2otel.model.records import Request
+from kapi2otel.model.requests import Request
 from kapi2otel.sources.scratch import using_scratch
 from kapi2otel.store import schema
 from kapi2otel.store.memory import store_memory
@@ -97,9 +97,9 @@ class Store:
             self._database.execute(statements)
 
     def batches(self, query: str) -> Iterator[list[tuple[Any, ...]]]:
-        """Yield a result in parts, so that it may have any size."""
-        with _naming_failures(), _cursor(self._database) as cursor:
-            cursor.execute(query)
+        """Yield a result in parts, so that it may have any size. Ask nothing else meanwhile."""
+        with _naming_failures():
+            cursor = self._database.execute(query)
             yield from iter(partial(cursor.fetchmany, _FETCHED_AT_ONCE), [])
 
     def each(self, query: str) -> Iterator[tuple[Any, ...]]:

@@ -6,14 +6,14 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from kapi2otel.model.records import Activity, Request
+from kapi2otel.model.requests import Activity, Request
 from kapi2otel.store.tables import Line
 
 # In the order of the fields of Rows.
 TABLES: dict[str, type[msgspec.Struct]] = {
     "all_requests": Request,
-    "lines": Line,
-    "activity": Activity,
+    "all_lines": Line,
+    "all_activity": Activity,
 }
 _NOT_STORED = "trace"
 _SIMPLE_TYPES = {inspect.IntType: "BIGINT", inspect.BoolType: "BOOLEAN"}

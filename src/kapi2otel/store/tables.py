@@ -9,7 +9,8 @@ import msgspec
 
 from kapi2otel.model import words
 from kapi2otel.model.evidence import Match
-from kapi2otel.model.records import ERROR, LogRecord, Records, Request
+from kapi2otel.model.records import ERROR, LogRecord
+from kapi2otel.model.requests import Records, Request
 
 QUOTED = 400  # characters of a line
 _COMPARED = 300  # characters of a pattern, from both ends

@@ -1,22 +1,24 @@
-"""The views that the diagnosis and the report ask.
+"""The views that the diagnosis and the report ask, and so the user's filters as SQL.
 
-`all_requests`  every row, also of a request that had not ended, or that the filters leave out
-`versioned`     the same, with `version`, `duration` and the other columns that follow from a row
-`ended`         those of them that had ended: what is normal is learnt from these
-`selected`      those that pass --where and --min-duration, at any time
-`requests`      those that also lie in the window, and so are shown
-`listed`        the rows of the command `requests`: the same, and those that had not ended
+`versioned`  every request, with `version`, `duration` and the other columns that follow from a row
+`matched`    those of them that match --where
+`ended`      those that had ended: what is normal is learnt from these
+`selected`   those that also pass --where and --min-duration, at any time
+`requests`   those that also lie in the window, and so are shown
+`listed`     the rows of the command `requests`: the same, and those that had not ended
+`lines`, `activity`  those of the instances that --where selects
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
 
+from kapi2otel.model.columns import KEYS, time_as_text
 from kapi2otel.model.places import SERVES_THE_API
 from kapi2otel.model.routes import HEALTH_CHECKS, minor_version
 from kapi2otel.model.units import LATEST
-from kapi2otel.stages.select import Select
-from kapi2otel.stages.where import value_test
+from kapi2otel.stages.select import COLLECTION_DELETE, Select, Version
+from kapi2otel.stages.where import Alternatives, Condition
 from kapi2otel.store.database import Store
 from kapi2otel.store.schema import literal
 
@@ -29,7 +31,7 @@ SELECT instance, version, min(first) AS since, true AS is_announced FROM (
         SELECT instance, version, first, last, (
             version IS DISTINCT FROM lag(version) OVER (PARTITION BY instance ORDER BY first, last)
         )::INT AS is_new
-        FROM activity WHERE version <> '' AND service IN {literal(SERVES_THE_API)}
+        FROM all_activity WHERE version <> '' AND service IN {literal(SERVES_THE_API)}
     )
 ) GROUP BY instance, version, life
 UNION ALL
@@ -37,32 +39,78 @@ SELECT instance, split_part(client, '/', 2), min(start), false FROM all_requests
 WHERE user = 'system:apiserver' AND client LIKE 'kube-apiserver/v1.%' GROUP BY ALL
 ORDER BY instance, since
 """
+# All that the input holds. A watch began long before the log tells of it.
+ENTRIES = """(
+    SELECT service, instance, file, first, last, lines AS entries, false AS is_request FROM activity
+    UNION ALL
+    SELECT service, instance, file, CASE WHEN is_stream THEN "end" ELSE start END, "end", 1,
+        is_logged_whole
+    FROM all_requests WHERE has_ended
+)"""
+_COLLECTION_DELETES = f"""
+SELECT DISTINCT resource, namespace, query, {COLLECTION_DELETE.sql} FROM all_requests
+WHERE verb = 'deletecollection' AND coalesce(status, 0) NOT BETWEEN 400 AND 499
+"""
 
 
-class Version(NamedTuple):
-    """The version that an apiserver ran from some time on."""
-
-    instance: str
-    version: str
-    since: int
+def completed(select: Select, store: Store) -> Select:
+    """Add to the filters what only the whole input shows."""
+    deletes = frozenset(_collection_deletes(select, store)) if select.names_an_object else None
+    return replace(select, versions=tuple(_versions(store)), collection_deletes=deletes)
 
 
-def versions_of(store: Store) -> list[Version]:
-    found: list[Version] = []
+def _versions(store: Store) -> Iterator[Version]:
     for instance, rows in groupby(store.all(_VERSIONS), lambda row: row[0]):
         current = None
         for _, version, since, is_announced in rows:
             # A user agent leaves out a release's suffix.
             if current is None or not f"{current}-".startswith((f"{version}-", f"{version}+")):
                 is_from_the_start = current is None and not is_announced
-                found.append(Version(instance, version, 0 if is_from_the_start else since))
+                yield Version(instance, version, 0 if is_from_the_start else since)
                 current = version
-    return found
 
 
-def create_views(store: Store, select: Select, shown: Callable[[str], str]) -> None:
-    """`shown` gives a name as the rows have it, which differs under --redact."""
-    versions = versions_of(store)
+def _collection_deletes(select: Select, store: Store) -> Iterator[str]:
+    """Such a request names no object, but may have removed the one that --where names."""
+    is_named = _holds("name", select.by_key["name"])
+    homes = set(
+        store.all(f"SELECT DISTINCT resource, namespace FROM all_requests WHERE {is_named}")
+    )
+    homes |= {(resource, "") for resource, _ in homes}
+    for resource, namespace, query, key in store.all(_COLLECTION_DELETES):
+        if (not homes or (resource, namespace) in homes) and select.selector_fits(query):
+            yield key
+
+
+def create_views(store: Store, select: Select) -> None:
+    """`select` is a completed one. Rows that were marked on their way in need no --where."""
+    rows = _rows(select.versions)
+    matches = "is_selected"
+    if select.where:
+        # Judged once, since every query would otherwise match the patterns again.
+        store.run(f"CREATE TEMP TABLE matching AS SELECT id FROM ({rows}) WHERE {_where(select)}")
+        matches = "id IN (FROM matching)"
+    passes = matches
+    if select.min_duration:
+        passes += f' AND has_ended AND "end" - start >= {select.min_duration}'
+    # None is built on another, since each layer adds to the planning of every query.
+    conditions = {
+        "versioned": "true",
+        "matched": matches,
+        "ended": "has_ended",
+        "selected": f"has_ended AND {passes}",
+        "requests": f"has_ended AND {passes} AND {in_window(select)}",
+        "listed": f"work = 'api_request' AND {passes} AND {in_window(select)}",
+    }
+    for name, condition in conditions.items():
+        store.run(f"CREATE TEMP VIEW {name} AS {rows} WHERE {condition}")
+    instances = select.by_key.get("instance")
+    for name in ("lines", "activity"):
+        is_wanted = _holds("instance", instances) if instances else "true"
+        store.run(f"CREATE TEMP VIEW {name} AS FROM all_{name} WHERE {is_wanted}")
+
+
+def _rows(versions: tuple[Version, ...]) -> str:
     minor = {each.version: minor_version(each.version) for each in versions}
     old = [name for name, number in minor.items() if 0 < number < _CACHES_NEWEST]
     new = [name for name, number in minor.items() if number >= _CACHES_EXACT]
@@ -72,31 +120,16 @@ def create_views(store: Store, select: Select, shown: Callable[[str], str]) -> N
     )
     version = f"CASE {cases}ELSE '' END" if cases else "''"
     is_a_check = " OR ".join(f"starts_with(path, {literal(path)})" for path in HEALTH_CHECKS)
-    wanted = _has_wanted_version(select, list(minor)), _is_of_the_object(store, select, shown)
-    is_selected = " AND ".join(["is_selected", *wanted])
-    rows = f"""
-        SELECT {version} AS version, * REPLACE ({is_selected} AS is_selected),
-            "end" - start AS duration,
+    return f"""
+        SELECT {version} AS version, *, "end" - start AS duration,
             CASE WHEN is_timed AND NOT is_stream THEN "end" - start END AS latency,
             CASE WHEN user <> '' THEN user ELSE client END AS who,
-            CASE WHEN resource = '' THEN '' WHEN name <> '' OR verb = 'create' THEN 'resource'
-                WHEN namespace <> '' THEN 'namespace' ELSE 'cluster' END AS scope,
             CASE reads WHEN 'newest' THEN coalesce(version IN {literal(old)}, false)
                 WHEN 'exact' THEN NOT coalesce(version IN {literal(new)}, false)
                 ELSE false END AS is_uncached,
             {is_a_check} AS is_health_check
         FROM all_requests
     """
-    # None is built on another, since each layer adds to the planning of every query.
-    conditions = {
-        "versioned": "true",
-        "ended": "has_ended",
-        "selected": f"has_ended AND {is_selected}",
-        "requests": f"has_ended AND {is_selected} AND {in_window(select)}",
-        "listed": f"work = 'api_request' AND {is_selected} AND {in_window(select)}",
-    }
-    for name, condition in conditions.items():
-        store.run(f"CREATE VIEW {name} AS {rows} WHERE {condition}")
 
 
 def in_window(select: Select, start: str = "start", end: str = '"end"') -> str:
@@ -105,22 +138,24 @@ def in_window(select: Select, start: str = "start", end: str = '"end"') -> str:
     return f"{end} >= {select.since} AND {start} <= {min(select.until, LATEST)}"
 
 
-def _has_wanted_version(select: Select, versions: list[str]) -> str:
-    conditions = tuple(each for each in select.where if each.key == "version")
-    if not conditions:
-        return "true"
-    wanted = list(filter(value_test(conditions), ["", *versions]))
-    return f"coalesce(version IN {literal(wanted)}, false)"
+def _where(select: Select) -> str:
+    tests = {key: _holds(key, conditions) for key, conditions in select.by_key.items()}
+    if select.names_an_object:
+        deletes = literal(select.collection_deletes or ())
+        tests["name"] = f"""CASE WHEN verb = 'deletecollection'
+            THEN NOT is_dry_run AND {COLLECTION_DELETE.sql} IN {deletes} ELSE {tests["name"]} END"""
+    return " AND ".join(tests.values())
 
 
-def _is_of_the_object(store: Store, select: Select, shown: Callable[[str], str]) -> str:
-    """Keep a collection's delete only if it can have removed the object that --where names."""
-    names = [each.value for each in select.where if each.key == "name" and not each.is_negated]
-    if not names:
-        return "true"
-    is_named = " OR ".join(f"name GLOB {literal(shown(name))}" for name in names)
-    homes = store.all(f"SELECT DISTINCT resource, namespace FROM all_requests WHERE {is_named}")
-    collections = [*homes, *((resource, "") for resource, _ in homes)]
-    is_its_home = f"(resource, namespace) IN {literal(collections)}" if homes else "true"
-    took_effect = "NOT is_dry_run AND coalesce(status, 0) NOT BETWEEN 400 AND 499"
-    return f"(verb <> 'deletecollection' OR ({took_effect} AND {is_its_home}))"
+def _holds(key: str, conditions: Alternatives) -> str:
+    column = KEYS[key]
+    value = (column.matched or column.value).sql
+    text = time_as_text(value) if column.kind == "time" else f"({value})::VARCHAR"
+
+    def any_of(some: tuple[Condition, ...]) -> str:
+        pattern = "|".join(each.pattern(backtracks=False) for each in some)
+        return f"regexp_full_match(coalesce({text}, ''), {literal(pattern)})"
+
+    tests = [any_of(conditions.wanted)] if conditions.wanted else []
+    tests += [f"NOT {any_of(conditions.unwanted)}"] if conditions.unwanted else []
+    return " AND ".join(tests)

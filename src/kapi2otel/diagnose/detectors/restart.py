@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from kapi2otel.diagnose.citations import cite
-from kapi2otel.diagnose.coverage import ENTRIES
 from kapi2otel.diagnose.detectors.lives import LONGEST_BACK_OFF, STARTS, interruptions, named
 from kapi2otel.diagnose.episode import (
     TRAIL,
@@ -20,6 +19,7 @@ from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import CONTROL_PLANE, ETCD, SERVES_THE_API
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.store.schema import literal
+from kapi2otel.store.views import ENTRIES
 
 # A start that fails does so within this time: the apiserver waits 20 s for etcd.
 _STARTING = MINUTE

@@ -10,7 +10,8 @@ from kapi2otel.diagnose.rules.rule import Rule
 from kapi2otel.formats import gotext
 from kapi2otel.model.evidence import EvidenceKind, Match
 from kapi2otel.model.places import ETCD
-from kapi2otel.model.records import FATAL, INFO, CodePlace, LogRecord, Request
+from kapi2otel.model.records import FATAL, INFO, CodePlace, LogRecord
+from kapi2otel.model.requests import Request
 from kapi2otel.model.routes import BUILT_IN_GROUPS
 from kapi2otel.model.text import holding
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kapi2otel.model import words
+from kapi2otel.model.columns import KEYS
 from kapi2otel.model.routes import BUILT_IN_GROUPS
 from kapi2otel.model.units import MS, SECOND, SLOW, in_ms
 from kapi2otel.model.words import counted
@@ -10,6 +11,7 @@ from kapi2otel.report.context import Context
 from kapi2otel.report.model import Section
 from kapi2otel.store.percentiles import by_group
 from kapi2otel.store.schema import literal
+from kapi2otel.store.views import in_window
 
 _ONE_OBJECT, _MANY_OBJECTS = SECOND, 30 * SECOND
 # These are answered without being stored.
@@ -17,9 +19,9 @@ _VIRTUAL = "(resource LIKE '%reviews' OR resource IN ('componentstatuses', 'bind
 # The time in webhooks and in the queue does not count. The log gives it only for a slow request.
 _COVERED = f"""
 SELECT verb || ' ' || resource || coalesce('/' || nullif(subresource, ''), '') AS name,
-    scope, status,
+    {KEYS["scope"].sql} AS scope, status,
     greatest(0, latency - coalesce(shares['webhook'], 0) - coalesce(shares['queue'], 0)) AS latency
-FROM requests
+FROM {{rows}}
 WHERE is_logged_whole AND latency IS NOT NULL AND resource <> '' AND NOT is_dry_run
     AND verb IN ('get', 'list', 'create', 'update', 'patch', 'delete')
     AND "group" IN {literal(["", *sorted(BUILT_IN_GROUPS)])}
@@ -41,7 +43,12 @@ class ObjectiveRow:
 def objectives_section(context: Context) -> Section:
     rows = []
     if context.store.value(_HAS_FAST_ONES):
-        query = f"SELECT name, scope, requests, p99 FROM ({by_group(_COVERED, ['name', 'scope'])})"
+        # A percentile of the slow requests alone says nothing of the objective.
+        select, rows_judged = context.select, "requests"
+        if select.follows_latency:
+            rows_judged = f"(FROM ended WHERE {in_window(select)})"
+        covered = by_group(_COVERED.format(rows=rows_judged), ["name", "scope"])
+        query = f"SELECT name, scope, requests, p99 FROM ({covered})"
         for name, scope, requests, p99 in context.store.all(query):
             objective = _ONE_OBJECT if scope == "resource" else _MANY_OBJECTS
             rows.append(

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from kapi2otel.diagnose.coverage import ENTRIES
 from kapi2otel.model.places import SERVES_THE_API
 from kapi2otel.model.records import Cause
 from kapi2otel.model.units import in_ms, rfc3339
 from kapi2otel.report.context import Context
 from kapi2otel.report.model import Cell, Column, Fit, Section, Table
-from kapi2otel.store.views import in_window
+from kapi2otel.store.views import ENTRIES, in_window
 
 
 @dataclass

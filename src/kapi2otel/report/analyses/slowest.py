@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from kapi2otel.model.records import UNKNOWN, Cause, Request
+from kapi2otel.model.records import UNKNOWN, Cause
+from kapi2otel.model.requests import Request
 from kapi2otel.model.units import in_ms, rfc3339
 from kapi2otel.report.context import Context
 from kapi2otel.report.model import Cell, Column, Fit, Section, Table

@@ -5,7 +5,7 @@ from typing import Any
 
 from kapi2otel.model.units import LATEST, MS
 from kapi2otel.report.context import Context
-from kapi2otel.stages.where import KEYS
+from kapi2otel.stages.where import Condition
 from kapi2otel.store.database import Store
 
 _FACTS = """
@@ -54,5 +54,9 @@ def _operations(store: Store) -> list[tuple[str, list[str]]]:
 def _lookalikes(store: Store, key: str) -> list[tuple[str, str]]:
     """Return each value with another that it matches in --where, as `kubectl` does `kubectl/v1`."""
     values = {value for (value,) in store.all(f"SELECT DISTINCT {key} FROM requests")}
-    pairs = {(name, other) for other in values for name in KEYS[key].names(other)}
-    return sorted((name, other) for name, other in pairs if name != other and name in values)
+    return [
+        (name, other)
+        for name in sorted(values)
+        for other in sorted(values)
+        if name != other and name in other and Condition(key, name).matches(other)
+    ]

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from kapi2otel.diagnose.impact import HAS_FAILED
-from kapi2otel.model.records import Request, Work
+from kapi2otel.model.requests import Request, Work
 from kapi2otel.model.routes import operation_of
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS, in_ms

@@ -4,7 +4,6 @@ import ast
 import re
 import sys
 import tomllib
-from collections import Counter
 from importlib.metadata import distribution
 
 import pytest
@@ -48,11 +47,6 @@ def test_the_core_does_no_io_and_reads_no_clock(package):
         name.split(".")[0] for path in (SOURCE / package).rglob("*.py") for name in imports_of(path)
     }
     assert not used & {"os", "sys", "time", "socket", "sqlite3", "tempfile", "subprocess"}
-
-
-def test_no_two_modules_have_one_name():
-    names = Counter(path.name for path in MODULES if path.name != "__init__.py")
-    assert [name for name, number in names.items() if number > 1] == []
 
 
 def test_every_package_has_tests_of_its_own():

@@ -99,5 +99,9 @@ def faults(expect: Json, facts: Json) -> Iterator[str]:
         elif key == "text_absent":
             for found in filter(None, (re.search(pattern, facts[key]) for pattern in want)):
                 yield f"the report says {' '.join(found[0].split())!r}"
+        elif key == "text_present":
+            for pattern in want:
+                if not re.search(pattern, facts[key]):
+                    yield f"the report does not show {pattern!r}"
         elif not holds(key, want, facts[key]):
             yield f"{key}: expected {json.dumps(want)}, got {json.dumps(facts[key])}"

@@ -10,6 +10,12 @@ from kapi2otel.model.units import DAY, FIRST_YEAR, HOUR, LAST_YEAR, MINUTE, MS, 
 
 ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 
+SYSLOG_TIME = r"[^\W\d]{3,5}\.? [ \d]?\d \d\d:\d\d:\d\d(?:\.\d+)?"
+# A date near the start of a line, behind no more than a bracket or a level.
+DATED_LINE = (
+    r"\W{0,2}(?:[A-Za-z]{1,7}\W{1,3})?(\d{4}[/-]\d\d[/-]\d\d[T ]\d\d:\d\d:\d\d[^\]\"\n]{0,21})"
+)
+STAMPED_LINE = f"(?:{DATED_LINE}|{SYSLOG_TIME})"
 MONTHS = {
     name: number
     for number, name in enumerate("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(), 1)  # noqa: SIM905

@@ -14,8 +14,11 @@ _TAGGED = re.compile(_LEVEL_TAG)
 _FATAL_SIGNALS = ("SIGABRT: ", "SIGBUS: ", "SIGILL: ", "SIGQUIT: ", "SIGSEGV: ")
 _CRASH = ("panic: ", "fatal error: ", *_FATAL_SIGNALS)  # as Go's runtime ends a process
 _HTTP_ERROR = "http: Accept error: "  # Go's server prints it with no header
+LAST_WORDS = (*_CRASH, _HTTP_ERROR, "Error: ")
 _SPANS_LINES = (FILE_HEADER, *_CRASH, "goroutine ", "SIG")
-_OWN_TIME = re.compile(rf'(?:{FILE_HEADER}|(?=\d{{4}}[/-]))(\d[^",\n]{{9,40}})', re.ASCII)
+_OWN_TIME = re.compile(f"(?:{FILE_HEADER})?{clocks.DATED_LINE}", re.ASCII)
+# The first line of what journalctl prints. Its other lines may have neither year nor zone.
+JOURNAL_HEADER = re.compile(r"-- (?:Logs|Journal) begins? at .*ends? at \w+ (\S+ \S+) ?([^ .]*)")
 # By first letter: debug, trace, info, notice, warning, error, fatal, panic, critical.
 _SEVERITIES = {**klog.SEVERITIES, "D": DEBUG, "T": DEBUG, "N": INFO, "P": FATAL, "C": FATAL}
 

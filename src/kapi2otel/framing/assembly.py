@@ -126,6 +126,9 @@ class Assembler:
         last = writer.last
         return bool(last and _is_of_a_block(last) and not trace.is_whole(self._last_line(last)))
 
+    def is_continued(self, entry: Entry) -> bool:
+        return entry in self._continued
+
     def _last_line(self, entry: Entry) -> str:
         held = self._continued.get(entry)
         return held.lines[-1] if held else entry.text

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
+from itertools import count
 from typing import Any
 
 from kapi2otel import limits
-from kapi2otel.formats import audit, cloud_audit, gotext, plain, structured, trace
+from kapi2otel.formats import audit, cloud_audit, gotext, klog, plain, structured, trace
 from kapi2otel.formats.catalog import ANCHOR, BY_NAME, START
 from kapi2otel.framing import events, prefixes
 from kapi2otel.framing.assembly import Assembler, Writer
@@ -13,7 +14,7 @@ from kapi2otel.framing.events import TITLE, TOO_LONG, Event, Framed, Labels, Row
 from kapi2otel.framing.rows import Layout
 from kapi2otel.model.counts import Counts, LeftOut, Notice, Notify, Trouble
 from kapi2otel.model.entries import Entry, Stamp
-from kapi2otel.model.places import MINIKUBE, File, Source, line_of
+from kapi2otel.model.places import LINE, MINIKUBE, File, Source, line_of
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.sources import names
 
@@ -22,12 +23,13 @@ _SECTION_TITLE = re.compile(
     r"|==== START logs for container (?P<container>\S+) of pod (?P<namespace>\S+)/(?P<pod>\S+) "
 )
 _DECORATION = re.compile(
-    r"==== END logs for |-- (?:(?:Logs|Journal) begins? at |Boot |cursor: )"
+    r"-- (?:(?:Logs|Journal) begins? at |Boot |cursor: )"
     r"|-- (?:Reboot|No entries) --"
     r"|lines \d+-\d+(?:/\d+)?(?: \(END\))?\s*$|```\w*\s*$"
 )
 _SECTIONS = {"Last Start": MINIKUBE}
 _MACHINE = "Running on machine: "
+_PROCESS = re.compile(rf"{klog.CLOCK} +(\d+) ")
 _COREDNS = re.compile(r"\[[A-Z]+\] plugin/")
 _LOGFMT = re.compile(structured.LOGFMT.begins)
 _MOST_WRITERS = 10_000  # an envelope may give every line a label of its own
@@ -62,6 +64,9 @@ class Framer:
                 format, text, lines, stamp, labels = row
                 writer = self._latest = self._writer(self._bare, labels) if labels else self._bare
                 self._is_wrapped = labels is not None
+                if writer.source.component == MINIKUBE:  # any of its lines may be a quotation
+                    self.feed(list(zip(count(position, LINE), text.split("\n"))))
+                    continue
                 entry = self.assembler.begin(format, text, self._file, position, writer, stamp)
                 if format.comes_in_batches:
                     entry.line_count = lines
@@ -93,6 +98,9 @@ class Framer:
             if line.strip():
                 self._unrecognised(line, position, writer, stamp, depth)
             return
+        if self._is_quoted_output(line, writer):
+            self.assembler.add_text(line.rstrip(), self._file, position, writer, stamp)
+            return
         format = BY_NAME[start.lastgroup]
         if format is trace.FRAGMENT:
             self.assembler.add_body(line.rstrip(), self._file, position, self._own(writer), stamp)
@@ -101,6 +109,15 @@ class Framer:
             writer = self._writer(writer, (("component", "coredns"),))
         self._latest, self._is_wrapped = writer, writer is not self._bare or depth > 0
         self.assembler.begin(format, line.rstrip(), self._file, position, writer, stamp)
+
+    def _is_quoted_output(self, line: str, writer: Writer) -> bool:
+        """minikube quotes what commands printed in the guest, which has another clock."""
+        if writer.source.component != MINIKUBE or writer.last is None:
+            return False
+        own, other = _PROCESS.match(writer.last.text), _PROCESS.match(line)
+        return bool(
+            own and other and own[1] != other[1] and self.assembler.is_continued(writer.last)
+        )
 
     def _own(self, writer: Writer) -> Writer:
         """Some envelopes wrap only the first line of an entry."""
@@ -252,6 +269,9 @@ class Framer:
             )
 
     def _is_title(self, line: str) -> bool:
+        if line.startswith("==== END logs for "):  # what follows is the dump's own again
+            self._bare = self._latest = Writer(self._source)
+            return True
         title = _SECTION_TITLE.match(line)
         if title is None:
             return bool(_DECORATION.match(line))

@@ -8,11 +8,10 @@ import re
 from typing import NamedTuple
 
 from kapi2otel.formats.catalog import ANCHOR, START
-from kapi2otel.formats.clocks import ISO_TIME
+from kapi2otel.formats.clocks import ISO_TIME, SYSLOG_TIME
 from kapi2otel.framing.events import Labels
 from kapi2otel.sources.names import COMPONENTS
 
-_SYSLOG_TIME = r"[^\W\d]{3,5}\.? [ \d]?\d \d\d:\d\d:\d\d(?:\.\d+)?"
 _HOST_AND_PROGRAM = r"(?P<node>[\w.-]+) (?:[\w./-]*/)?(?!Trace\[)(?P<component>[\w.@()-]+)"
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 _KNOWN_POD = rf"(?:{'|'.join(COMPONENTS)})-{_NAME}"
@@ -28,7 +27,7 @@ _TABLE = [
         # kubectl logs --prefix
         r"\[pod/(?P<pod>[^/\] ]+)/(?P<container>[^\] ]+)\] ?",
         # journalctl and classic syslog
-        rf"(?:<\d+>)?(?P<stamp>{_SYSLOG_TIME}) {_HOST_AND_PROGRAM}(?:\[(?P<stream>\d+)\])?: ?",
+        rf"(?:<\d+>)?(?P<stamp>{SYSLOG_TIME}) {_HOST_AND_PROGRAM}(?:\[(?P<stream>\d+)\])?: ?",
         rf"(?P<stamp>{ISO_TIME}) {_HOST_AND_PROGRAM}"
         rf"(?:\[(?P<stream>\d+)\]|(?<=kernel)|(?<=apiserver)|(?=: (?:{ANCHOR.pattern}))): ?",
         # RFC 5424
@@ -40,6 +39,7 @@ _TABLE = [
         rf"(?:(?P<namespace>{_NAME}) )??(?P<pod>{_KNOWN_POD}) (?P<container>{_KNOWN_CONTAINER}) ",
         # kubectl logs --timestamps, must-gather, and many others
         rf"(?P<stamp>{ISO_TIME})(?:[ \t]|$)",
+        rf"(?P<stamp>{SYSLOG_TIME}) (?!.*(?:{ANCHOR.pattern}))",
     )
 ]
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")

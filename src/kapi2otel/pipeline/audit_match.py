@@ -13,6 +13,7 @@ from kapi2otel.model.places import Source
 from kapi2otel.model.units import MS
 from kapi2otel.pipeline.samples import sampled
 from kapi2otel.sources.discovery import RotatedSet
+from kapi2otel.sources.inputs import Input
 
 _MOST_SAMPLES = 2_000
 _AUDIT_ID = re.compile(r'(?:auditID|AuditId|"id)\\*": ?\\*"([^"\\]{1,64})')
@@ -25,19 +26,13 @@ class _Sample(NamedTuple):
 
 
 @dataclass
-class Match:
+class Shared:
     writers: set[Source] = field(default_factory=set)
     utc_offset: int | None = None
     audit_ids: frozenset[str] = frozenset()  # some of the log's, by which a copy of it is known
 
 
-def match_audit_logs(log: RotatedSet, audits: dict[int, RotatedSet]) -> dict[int, Match]:
-    samples = _samples_of(log)
-    matches = {index: _match(samples, other) for index, other in audits.items() if samples}
-    return {index: match for index, match in matches.items() if match.writers}
-
-
-def _samples_of(log: RotatedSet) -> dict[str, list[_Sample]]:
+def samples_of(log: RotatedSet) -> dict[str, list[_Sample]]:
     """Return some of a log's requests, by their audit id or else their path."""
     samples: dict[str, list[_Sample]] = {}
     for entries in sampled(log.inputs, log.source, lambda text: "total time" in text):
@@ -57,15 +52,15 @@ def _samples_of(log: RotatedSet) -> dict[str, list[_Sample]]:
     return samples
 
 
-def _match(samples: dict[str, list[_Sample]], log: RotatedSet) -> Match:
+def shared_requests(samples: dict[str, list[_Sample]], audit_log: list[Input]) -> Shared:
     has_ids = not any(key.startswith("/") for key in samples)
-    match = Match(audit_ids=frozenset(samples if has_ids else ()))
+    match = Shared(audit_ids=frozenset(samples if has_ids else ()))
 
     def is_wanted(text: str) -> bool:
         return not has_ids or not samples.keys().isdisjoint(_AUDIT_ID.findall(text))
 
     is_dated = any(sample.wall_start for alike in samples.values() for sample in alike)
-    for entries in sampled(log.inputs, log.source, is_wanted):
+    for entries in sampled(audit_log, Source(), is_wanted):
         for request in _requests_in([entry for entry in entries if is_wanted(entry.text)]):
             for source, start, _ in samples.get(request.audit_id, ()):
                 match.writers.add(source)

@@ -10,7 +10,8 @@ from kapi2otel.pipeline.options import Options
 from kapi2otel.pipeline.overlaps import Overlaps, find_overlaps
 from kapi2otel.pipeline.samples import has_audit_events, sampled
 from kapi2otel.pipeline.summary import Summary
-from kapi2otel.pipeline.survey import Findings, examine, unite_copies
+from kapi2otel.pipeline.survey import examine, unite_copies
+from kapi2otel.pipeline.writers import Findings
 from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.discovery import Finder, RotatedSet, Watcher
 from kapi2otel.sources.inputs import Input

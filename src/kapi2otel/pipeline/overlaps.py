@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
-from operator import attrgetter
 
 from kapi2otel.formats import audit, trace
 from kapi2otel.framing.layout import frame_sample
@@ -21,6 +20,7 @@ from kapi2otel.sources.copies import has_own_time
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.inputs import Input
+from kapi2otel.sources.names import COMPONENTS, program_name
 
 _FIRST_ENTRIES = 20
 _END_BYTES = 32_768
@@ -28,7 +28,6 @@ _FEW_MARKS = 8  # that are quicker to seek one by one
 # A part of an entry that no envelope rewrites: its audit id, or its time less the hour.
 _AUDIT_ID = re.compile(r'auditID\\*": ?\\*"([^"\\]{1,64})')
 _TIME = re.compile(r":\d\d:\d\d(?:\.\d+)?|:\d{10,13}\.\d+")
-_names = attrgetter("component", "pod", "node", "cluster")
 
 
 @dataclass(eq=False)
@@ -45,6 +44,13 @@ class Head:
     @property
     def is_audit(self) -> bool:
         return self.entries[0].format is audit.AUDIT
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """What is known of its writer. A program that is only named after its file is not."""
+        source, after_file = self.source, program_name(self.found.name)
+        is_a_guess = source.component == after_file and after_file not in COMPONENTS
+        return "" if is_a_guess else source.component, source.pod, source.node, source.cluster
 
     @cached_property
     def identities(self) -> dict[str, Entry]:
@@ -97,13 +103,14 @@ def find_overlaps(sets: list[RotatedSet], sources: list[Source]) -> Overlaps:
     return overlaps
 
 
-def _rank(head: Head, *, has_copies: bool) -> tuple[bool, bool, bool, bool, int]:
+def _rank(head: Head, *, has_copies: bool) -> tuple[int, ...]:
     """Put first the file that says most: of whose it is, of its zone, and of the log."""
     comes_last = head.is_mixed or head.found.live is not None
     is_named = bool(head.source.pod or head.source.node)
+    is_a_guess = head.source.component != head.names[0]
     # Audit logs may share events though neither begins in the other. The smaller is then a part.
     size = -head.size if has_copies else head.found.size
-    return comes_last, not has_copies, not is_named, not head.entries[0].stamp, size
+    return comes_last, not has_copies, not is_named, is_a_guess, not head.entries[0].stamp, size
 
 
 def _head_of(found: Input, set_index: int, source: Source) -> Head | None:
@@ -155,8 +162,8 @@ def _mark(entry: Entry) -> str:
 
 
 def _identity(entry: Entry) -> str:
-    if entry.format is audit.AUDIT:
-        return _mark(entry)
+    if entry.format is audit.AUDIT:  # an aggregated server logs the id that it was passed
+        return f"{_mark(entry)} {entry.format.clock(entry.text).instant}"
     # A paste may have cut or changed a block's header, but not its number.
     line = " ".join(entry.text.partition("\n")[0].split())[:200]
     return f"{line.partition(' Trace[')[0]} {trace.id_in(entry.text)}"
@@ -182,7 +189,7 @@ def _find_holders(heads: list[Head], ends: Iterable[Head]) -> None:
         until = max(each[0].audited_at for each in sought.values()) if sought else 0
         marks = _marks_in(head, set(sought), until if is_in_order else NEVER)
         likely = [other for mark in marks for other in sought[mark]]
-        head.holds = likely if head.is_audit or not likely else list(_held_by(head, likely))
+        head.holds = list(_held_by(head, likely)) if likely else []
 
 
 def _may_hold(head: Head, other: Head) -> bool:
@@ -190,7 +197,7 @@ def _may_hold(head: Head, other: Head) -> bool:
         return False
     if head.is_audit and head.set_index == other.set_index:
         return False
-    names = zip(_names(head.source), _names(other.source), strict=True)
+    names = zip(head.names, other.names, strict=True)
     return not any(ours and theirs and ours != theirs for ours, theirs in names)
 
 
@@ -223,12 +230,14 @@ def _held_by(head: Head, others: list[Head]) -> Iterator[Head]:
     for entry in filter(_mark, chain.from_iterable(batches)):
         if (last := _identity(entry)) in wanted:
             found.add(last)
+        if len(found) == len(wanted):
+            break
     for other in others:
         shared = found.intersection(other.identities)
         is_much = len(shared) >= min(len(other.identities), _FIRST_ENTRIES // 2)
         # A number that was drawn at random is in one log only.
         has_a_block = any(trace.id_in(wanted[identity].text) for identity in shared)
-        if is_much or has_a_block or last in shared:
+        if is_much or has_a_block or last in shared or (shared and head.is_audit):
             yield other
 
 

@@ -25,8 +25,9 @@ from kapi2otel.pipeline.samples import has_audit_events
 from kapi2otel.pipeline.steps import Result, build_requests, passes_the_filters, read_entries
 from kapi2otel.pipeline.streams import Context, Stream
 from kapi2otel.pipeline.summary import Summary
-from kapi2otel.pipeline.survey import Findings, examine
+from kapi2otel.pipeline.survey import examine
 from kapi2otel.pipeline.workers import Workers, choose_jobs
+from kapi2otel.pipeline.writers import Findings
 from kapi2otel.rebuild.failures import FailureQuota
 from kapi2otel.rebuild.joins import Joiner
 from kapi2otel.rebuild.parts import Joined

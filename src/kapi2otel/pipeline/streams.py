@@ -13,7 +13,7 @@ from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import File, line_of
 from kapi2otel.pipeline.options import Options
 from kapi2otel.pipeline.samples import layout_of
-from kapi2otel.pipeline.survey import Findings
+from kapi2otel.pipeline.writers import Findings
 from kapi2otel.sources.bookmarks import BEGINNING, Bookmarks, Place, Progress
 from kapi2otel.sources.compression import Damaged
 from kapi2otel.sources.copies import Copies

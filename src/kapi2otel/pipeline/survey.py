@@ -2,20 +2,18 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from pathlib import PurePath
 
 from kapi2otel.dating import clues, opening
 from kapi2otel.dating.calendar import Calendar, Opening
 from kapi2otel.formats import audit, clocks, etcd, plain, structured
-from kapi2otel.formats.components import component_in
 from kapi2otel.model.entries import Entry
-from kapi2otel.model.places import ETCD, MINIKUBE, SERVES_THE_API, Source
+from kapi2otel.model.places import ETCD, MINIKUBE, SERVES_THE_API
 from kapi2otel.model.units import DAY, SECOND
-from kapi2otel.pipeline.audit_match import match_audit_logs
 from kapi2otel.pipeline.options import Options
 from kapi2otel.pipeline.overlaps import Overlaps
 from kapi2otel.pipeline.samples import holds_any, layout_of, sampled
+from kapi2otel.pipeline.writers import Findings, identified, relate_audit_logs
+from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.discovery import RotatedSet
 
 _ETCD_SIGN = re.compile(etcd.SIGN)
@@ -23,24 +21,6 @@ _ZONE_MARKS = ('"ts', "(started", '" level=')
 _YEAR = 365.25 * DAY
 _OUTWEIGH_A_NEIGHBOUR = 3  # entries that state a year
 _YEAR_MARKS = (*_ZONE_MARKS, "total time", plain.FILE_HEADER, "stageTimestamp")
-
-
-@dataclass(kw_only=True)
-class Findings:
-    source: Source  # of the set, before any envelope adds to it
-    writers: set[Source]  # the apiservers among its first entries
-    opening: Opening
-    begins_at: int
-    year_is_known: bool
-    zone_is_known: bool
-    lacks_dates: bool
-    is_audit: bool
-    has_etcd: bool  # it is a member's log, or may have one mixed in
-
-    def take_zone(self, utc_offset: int) -> None:
-        self.opening = self.opening._replace(utc_offset=utc_offset)
-        self.begins_at -= utc_offset
-        self.zone_is_known = True
 
 
 def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
@@ -55,8 +35,7 @@ def examine(sets: list[RotatedSet], options: Options) -> list[Findings]:
         if beside:
             found = findings[index] = _examine(sets[index], options, beside)
             found.year_is_known |= any(abs(found.begins_at - at) < 7 * DAY for at in audited)
-    if audited:
-        _relate_audit_logs(list(zip(sets, findings, strict=True)))
+    relate_audit_logs(findings)
     return findings
 
 
@@ -78,38 +57,6 @@ def unite_copies(findings: list[Findings], overlaps: Overlaps) -> None:
         found.source = sources.get(found.source, found.source)
 
 
-def _relate_audit_logs(logs: list[tuple[RotatedSet, Findings]]) -> None:
-    """An audit log gives an apiserver's log its zone, and takes its instance from it."""
-    audits = {index: rotated for index, (rotated, found) in enumerate(logs) if found.is_audit}
-    servers = [(rotated, found) for rotated, found in logs if found.writers]
-    owners: dict[int, set[Source]] = {index: set() for index in audits}
-    seen_ids: dict[int, set[str]] = {index: set() for index in audits}
-    for rotated, found in servers:
-        # Where there is no choice of owner, ids are sought only for the zone.
-        is_alone = len(servers) == len(audits) == len(found.writers) == 1
-        is_settled = is_alone and all(_folder(rotated) == _folder(each) for each in audits.values())
-        if found.zone_is_known and is_settled:
-            continue
-        for index, match in match_audit_logs(rotated._replace(source=found.source), audits).items():
-            if seen_ids[index].isdisjoint(match.audit_ids):  # otherwise this log is a copy
-                owners[index] |= match.writers
-            seen_ids[index] |= match.audit_ids
-            if not found.zone_is_known and match.utc_offset is not None:
-                found.take_zone(match.utc_offset)
-    taken = set[Source]().union(*owners.values())
-    for index, rotated in audits.items():
-        beside = [found for other, found in servers if _folder(other) == _folder(rotated)]
-        neighbours = {writer for found in beside for writer in found.writers}
-        candidates = owners[index] or (neighbours if len(neighbours) == 1 else set()) - taken
-        found = logs[index][1]
-        if len(candidates) == 1 and not (found.source.pod or found.source.node):
-            (found.source,) = candidates
-
-
-def _folder(rotated: RotatedSet) -> PurePath:
-    return PurePath(rotated.name).parent
-
-
 def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -> Findings:
     marks = list(_YEAR_MARKS)
     batches = sampled(rotated.inputs, rotated.source, lambda text: holds_any(text, marks))
@@ -119,7 +66,7 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     # A block's clock can be compared with a time that is known, but a plain log has none.
     has_instants = any(entry.stamp or entry.format is structured.JSON for entry in head)
     own_zones = _own_zones(rotated)
-    wall = offset = None
+    wall, offset = _journals_end(rotated)
     least = _OUTWEIGH_A_NEIGHBOUR if beside else 1
     needs_zone = options.timezone is None and not is_audit
     entries: list[Entry] | None = head
@@ -141,7 +88,7 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     start = Opening(not_after, offset or 0, live, beside, tuple(own_zones.items()))
     Calendar(start, options.year, options.timezone).date(head)
     has_wall_clocks = any(entry.format.has_klog_header or "Trace" in entry.text for entry in head)
-    source = _identified(rotated.source, head)
+    source = identified(rotated, head, is_audit=is_audit)
     writers = {
         source if entry.source == rotated.source else entry.source
         for entry in head
@@ -150,6 +97,7 @@ def _examine(rotated: RotatedSet, options: Options, beside: int | None = None) -
     texts = (entry.text[:200] for entry in head)
     services = {source.service, *(entry.source.service for entry in head)}
     return Findings(
+        log=rotated,
         source=source,
         writers={writer for writer in writers if writer.service in SERVES_THE_API},
         opening=start,
@@ -176,14 +124,13 @@ def _states_a_date(entry: Entry) -> bool:
     return bool(has_date or entry.stamp)
 
 
-def _identified(source: Source, head: list[Entry]) -> Source:
-    """Name the component of a log whose path and envelopes do not."""
-    unnamed = [entry for entry in head if not entry.source.component]
-    if source.component or not unnamed:
-        return source
-    return source._replace(
-        component=component_in("\n".join(entry.text[:1000] for entry in unnamed))
-    )
+def _journals_end(rotated: RotatedSet) -> tuple[int | None, int | None]:
+    """Return the wall time and the zone that journalctl states in its first line, if it does."""
+    header = plain.JOURNAL_HEADER.match(next(decode(rotated.inputs[0].peek()), ""))
+    moment = clocks.timestamp(header[1]) if header else None
+    if not (header and moment):
+        return None, None
+    return moment.wall, 0 if header[2] in ("UTC", "GMT") else None
 
 
 def _own_zones(rotated: RotatedSet) -> dict[str, int]:

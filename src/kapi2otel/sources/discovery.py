@@ -3,12 +3,14 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from kapi2otel import limits
 from kapi2otel.errors import InputError
+from kapi2otel.formats import clocks
 from kapi2otel.formats.catalog import SIGN_OF_A_LOG
 from kapi2otel.model.counts import Notice, Notify, Trouble
 from kapi2otel.model.places import CONTROL_PLANE, Source
@@ -27,6 +29,7 @@ _OWN_OUTPUT = re.compile(
     rb'|<!doctype html>|<!-- kapi2otel|time,duration_ms,|\{"time":"[^"]*","duration_ms":'
 )
 _LAST_WORDS = re.compile(rb"(?:Error|panic|fatal error): ")
+_STAMPED_LINE = re.compile(rb"(?m)^" + clocks.STAMPED_LINE.encode())
 # A journal can begin with a long boot.
 _SEARCHED_IN_A_FOLDER = 8 * limits.MIB
 
@@ -35,6 +38,7 @@ class RotatedSet(NamedTuple):
     name: str
     source: Source
     inputs: list[Input]  # oldest first
+    is_by_itself: bool = True  # it was named, or is the only log of its folder or bundle
 
 
 class Finder:
@@ -43,12 +47,15 @@ class Finder:
         self._spool = Spool()
         self._unusable: list[Notice] = []
         self.passed_over: list[str] = []
+        self._stamped: list[Input] = []  # files in no known form, whose lines begin with a time
 
     def find(self, arguments: Iterable[str], *, rereadable: bool = False) -> list[RotatedSet]:
         """Raise InputError if an input is missing, or if there is no log among them."""
         arguments = list(arguments)
         logs: list[Input] = []
-        for path, named in list(list_files(arguments)):
+        folder_of: dict[Input, str] = {}  # or bundle, for a log that was not named
+        for path, folder in list(list_files(arguments)):
+            named = not folder
             try:
                 found = open_path(path)
             except InputError as error:
@@ -61,14 +68,19 @@ class Finder:
                     text = f"waiting for {found.name} to end. For a live log, add --speed 1."
                     self._notify(Notice(Trouble.NOTE, text))
                 found = self._spool.keep(found.name, found.modified, found.read())
-            logs += self._logs_in(found, 0, named=named)
+            inside = list(self._logs_in(found, 0, named=named))
+            logs += inside
+            folder_of |= {log: folder or path for log in inside if folder or log is not found}
+        if not logs:
+            logs, folder_of = self._stamped, dict.fromkeys(self._stamped, ".")
+            self.passed_over = sorted(set(self.passed_over) - {log.name for log in logs})
         if not logs and len(self._unusable) == 1:
             raise InputError(self._unusable[0].text)
         for notice in self._unusable:
             self._notify(notice)
         if not logs:
             raise InputError(f"found no Kubernetes log in {', '.join(arguments)}. {_WHAT_TO_GIVE}")
-        return self._group(logs)
+        return self._group(logs, folder_of)
 
     def _logs_in(self, found: Input, depth: int, *, named: bool) -> Iterator[Input]:
         try:
@@ -76,6 +88,8 @@ class Finder:
             if not archives.is_archive(head):
                 if reason := why_not_a_log(found, head, named=named):
                     self._pass_over(found, reason, named=named, harmless=not head.strip())
+                    if _has_stamped_lines(head) and not found.name.endswith(_NOT_LOGS):
+                        self._stamped.append(found)
                 else:
                     yield found
             elif depth >= limits.ARCHIVE_DEPTH:
@@ -96,7 +110,7 @@ class Finder:
                 Notice(Trouble.NOTE if harmless else Trouble.FAILED, f"{found.name} {reason}")
             )
 
-    def _group(self, logs: list[Input]) -> list[RotatedSet]:
+    def _group(self, logs: list[Input], folder_of: dict[Input, str]) -> list[RotatedSet]:
         sets: dict[str, list[Input]] = {}
         first_info: dict[str, str] = {}
         for name in sorted(log.name for log in logs if ".INFO" in log.name):
@@ -109,17 +123,26 @@ class Finder:
             else:
                 sets.setdefault(names.rotation(log.name)[0], []).append(log)
         short_names = names.short_names(sets)
+        alone = _by_themselves({name: folder_of.get(logs[-1], "") for name, logs in sets.items()})
         return [
-            RotatedSet(name, names.source_of(name, short_names[name]), inputs)
+            RotatedSet(name, names.source_of(name, short_names[name]), inputs, name in alone)
             for name, inputs in sets.items()
         ]
+
+
+def _by_themselves(folder_of: dict[str, str]) -> set[str]:
+    """Return the logs that were named, or that have nothing but audit logs beside them."""
+    others = Counter(
+        folder for name, folder in folder_of.items() if "audit" not in os.path.basename(name)
+    )
+    return {name for name, folder in folder_of.items() if not folder or others[folder] <= 1}
 
 
 _WHAT_TO_GIVE = "Give a kube-apiserver log, an audit log, or a directory or bundle that holds one."
 
 
-def list_files(arguments: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Yield each file once, and whether it was named rather than found in a directory."""
+def list_files(arguments: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield each file once, with the directory that it was found in, unless it was named."""
     seen: set[str] = set()
     for argument in arguments:
         matches = [] if os.path.exists(argument) else sorted(glob.glob(argument))
@@ -128,7 +151,7 @@ def list_files(arguments: Iterable[str]) -> Iterator[tuple[str, bool]]:
             for path in _walk(match) if is_folder else [match]:
                 if (real := os.path.realpath(path)) not in seen:
                     seen.add(real)
-                    yield path, not is_folder
+                    yield path, match if is_folder else ""
 
 
 def _walk(folder: str) -> list[str]:
@@ -163,22 +186,28 @@ def why_not_a_log(found: Input, head: bytes, *, named: bool) -> str | None:
     if found.live and not _is_binary(head):
         return None  # its first lines may be yet to come
     most = None if named else _SEARCHED_IN_A_FOLDER
-    if _has_sign_of_a_log(found.peek(), most) or _has_only_last_words(found, head):
-        if not _is_binary(head):
-            return None
+    is_a_log = (named and _has_stamped_lines(head)) or _has_sign_of_a_log(found.peek(), most)
+    if (is_a_log or _has_only_last_words(found, head)) and not _is_binary(head):
+        return None
     if not head.strip():
         return "is empty. Check the command that made it; kubectl logs may need --previous."
     if head.startswith(b"LPKSHHRH"):
         return "is a binary journal. Export it with: journalctl --file FILE -o short-iso"
     if _is_binary(head):
         return f"is binary, not a log. {_WHAT_TO_GIVE}"
-    return f"has no klog line, Trace block or audit event. {_WHAT_TO_GIVE}"
+    return f"has no klog line, Trace block, audit event or line with a time. {_WHAT_TO_GIVE}"
 
 
 def _has_only_last_words(found: Input, head: bytes) -> bool:
     """A component may die before it has logged a line. Then only its path says what it is."""
     is_a_component = names.source_of(found.name, "").component in CONTROL_PLANE
     return is_a_component and _LAST_WORDS.search(head) is not None
+
+
+def _has_stamped_lines(head: bytes) -> bool:
+    lines = head[:65_536].splitlines()[:100]
+    stamped = sum(bool(_STAMPED_LINE.match(line)) for line in lines)
+    return stamped > len(lines) // 4 and not (is_own_output(head) or _is_binary(head))
 
 
 def _is_binary(head: bytes) -> bool:
@@ -200,7 +229,8 @@ def _has_sign_of_a_log(chunks: Iterable[bytes], most: int | None) -> bool:
 def _may_hold_a_log(name: str, sample: bytes) -> bool:
     member = Input(name, len(sample), 0, lambda: iter([sample]))
     head = next(member.peek(), b"")
-    return archives.is_archive(head) or why_not_a_log(member, head, named=False) is None
+    is_a_log = _has_stamped_lines(head) or why_not_a_log(member, head, named=False) is None
+    return is_a_log or archives.is_archive(head)
 
 
 class Watcher:
@@ -216,21 +246,22 @@ class Watcher:
                 open_path(argument)  # raises the usual error, if there is one
 
     def new_sets(self, known: Container[str]) -> list[RotatedSet]:
-        files = {path: named for path, named in list_files(self._arguments) if os.path.isfile(path)}
+        files = {path: at for path, at in list_files(self._arguments) if os.path.isfile(path)}
+        alone = _by_themselves({names.rotation(path)[0]: at for path, at in files.items()})
         self._not_logs = {path: size for path, size in self._not_logs.items() if path in files}
         short_names = names.short_names({names.rotation(path)[0] for path in files})
         found: dict[str, RotatedSet] = {}
-        for path, named in files.items():
+        for path, folder in files.items():
             # A link's target is rotated in its own folder.
             name = names.rotation(os.path.realpath(path) if os.path.islink(path) else path)[0]
             if name in known or name in found or names.info_file_of(path):
                 continue
             with suppress(Damaged):  # it is being rotated or compressed; the next look finds it
-                if (opened := self._open(path)) and self._is_log(opened, named=named):
+                if (opened := self._open(path)) and self._is_log(opened, named=not folder):
                     inputs = list(filter(None, map(self._open, self.folders.members(name))))
                     shown = names.rotation(path)[0]
                     source = names.source_of(shown, short_names[shown])
-                    found[name] = RotatedSet(name, source, inputs or [opened])
+                    found[name] = RotatedSet(name, source, inputs or [opened], shown in alone)
         return list(found.values())
 
     def _open(self, path: str) -> Input | None:

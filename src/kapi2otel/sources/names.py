@@ -26,6 +26,8 @@ _ENDS_IN_ADDRESS = re.compile(r"(?<![\d.])\d+\.\d+\.\d+\.\d+$")
 _SEVERITY_COPY = re.compile(r"\.(?:WARNING|ERROR|FATAL)(?=\.\d{8}-|$)")
 
 # A file's name that says what is in it, but not whose it is.
+_SAYS_NOTHING = re.compile(r"\d+|logs?|current|previous|stdout|stderr")
+_SAYS_APISERVER = re.compile(r"(?:^|[-_.])(?:kube-?)?api-?server(?![a-z]|-operator)")
 _SAYS_NO_MORE = re.compile(
     rf"(?:{'|'.join(COMPONENTS)}|apiserver|(?:kube-(?:apiserver-)?)?audit|current|previous|logs|k3s)"
     r"(?:\.(?:log|txt|jsonl?))?"
@@ -104,6 +106,23 @@ def source_of(set_name: str, input_name: str) -> Source:
     return Source(input_name, _component_in(path.name) or (add_on["name"] if add_on else ""))
 
 
+def program_name(set_name: str) -> str:
+    """Name a program after its file, or after its folder where that is called 0.log or the like."""
+    path = PurePath(set_name)
+    stem = path.name.partition(".")[0] or path.name
+    name = (path.parent.name or stem) if _SAYS_NOTHING.fullmatch(stem) else stem
+    return valid_unicode(_component_in(name) or name)
+
+
+def says_apiserver(name: str) -> bool:
+    return _SAYS_APISERVER.search(name) is not None
+
+
+def host_in(set_name: str) -> str:
+    """Return the innermost folder that is named like a host, if there is one."""
+    return next(filter(_A_HOST.search, reversed(PurePath(set_name).parent.parts)), "")
+
+
 def identify(source: Source, facts: dict[str, str]) -> Source:
     """Add what a path or an envelope says of a process, and what follows from that."""
     known = {key: value[:253] for key, value in facts.items() if value and key in Source._fields}
@@ -123,4 +142,5 @@ def identify(source: Source, facts: dict[str, str]) -> Source:
 
 
 def _component_in(name: str) -> str:
-    return next((component for component in COMPONENTS if name.startswith(component)), "")
+    found = next((component for component in COMPONENTS if name.startswith(component)), "")
+    return "" if name.startswith(f"{found}-operator") else found

@@ -14,9 +14,9 @@ from kapi2otel.model.records import LogRecord, Trace
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
-    from kapi2otel.pipeline.logs import Inputs
-    from kapi2otel.pipeline.options import Options
+    from kapi2otel.options import Options
     from kapi2otel.pipeline.summary import Summary
+    from kapi2otel.survey.logs import Logs
 
 
 def read_log(
@@ -31,7 +31,7 @@ def read_log(
     `where` takes the conditions of `--where`, and raises ValueError for one that is not valid.
     Raises InputError if there is no log to read. Lesser problems go to the `kapi2otel` logger.
     """
-    from kapi2otel.pipeline.logs import needs_a_first_reading
+    from kapi2otel.survey.logs import needs_a_first_reading
 
     found, options, summary = _found(inputs, year, timezone, id_salt, where)
     if needs_a_first_reading(found, options.select):
@@ -49,9 +49,9 @@ def read_requests(
     where: str | Iterable[str] = (),
 ) -> Iterator[dict[str, Any]]:
     """Yield the rows of `kapi2otel requests --json`. The arguments are those of `read_log`."""
+    from kapi2otel.display.request_forms import as_records
+    from kapi2otel.display.request_rows import each_request
     from kapi2otel.pipeline.storing import apply_filters, fill
-    from kapi2otel.report.request_forms import as_records
-    from kapi2otel.report.request_rows import each_request
     from kapi2otel.store.database import Store
 
     found, options, summary = _found(inputs, year, timezone, id_salt, where)
@@ -88,26 +88,26 @@ def _found(
     timezone: tzinfo | None,
     id_salt: str,
     where: str | Iterable[str],
-) -> "tuple[Inputs, Options, Summary]":
-    from kapi2otel.pipeline.logs import find_inputs
-    from kapi2otel.pipeline.options import Options
+) -> "tuple[Logs, Options, Summary]":
+    from kapi2otel.filters.select import Select
+    from kapi2otel.filters.where import Condition
+    from kapi2otel.options import Options
     from kapi2otel.pipeline.summary import Summary
-    from kapi2otel.stages.select import Select
-    from kapi2otel.stages.where import Condition
+    from kapi2otel.survey.logs import find_inputs
 
     conditions = tuple(map(Condition.parse, [where] if isinstance(where, str) else where))
     select = Select(where=conditions)
     options = Options(year=year, timezone=timezone, id_salt=id_salt, select=select)
     summary = Summary(logging.getLogger("kapi2otel").warning)
-    found = find_inputs([os.fspath(path) for path in inputs], options, summary)
+    found = find_inputs([os.fspath(path) for path in inputs], options, summary.notify)
     return found, options, summary
 
 
-def _read(inputs: "Inputs", options: "Options", summary: "Summary") -> Iterator[Trace | LogRecord]:
+def _read(inputs: "Logs", options: "Options", summary: "Summary") -> Iterator[Trace | LogRecord]:
+    from kapi2otel.filters.divide import divide
     from kapi2otel.model.entries import Wants
     from kapi2otel.pipeline.options import View, as_they_are
     from kapi2otel.pipeline.run import Run
-    from kapi2otel.stages.divide import divide
 
     for output in Run(inputs, options, View(Wants(), as_they_are), summary).outputs():
         for records in output.products:
@@ -121,9 +121,9 @@ def parse_block(text: str, *, timezone: tzinfo | None = None, id_salt: str = "")
 
     Raises BlockError unless the text is exactly one readable block.
     """
-    from kapi2otel.pipeline.logs import text_as_input
-    from kapi2otel.pipeline.options import Options
+    from kapi2otel.options import Options
     from kapi2otel.pipeline.summary import Summary
+    from kapi2otel.survey.logs import text_as_input
 
     options = Options(timezone=timezone, id_salt=id_salt)
     items = list(_read(text_as_input(text, options), options, Summary(lambda text: None)))

@@ -22,11 +22,11 @@ from support.common import (
 from support.logs import START, after
 
 from kapi2otel.model.columns import KEYS, time_as_text
-from kapi2otel.pipeline.logs import find_inputs
-from kapi2otel.pipeline.options import Options
+from kapi2otel.options import Options
 from kapi2otel.pipeline.storing import apply_filters, fill
 from kapi2otel.pipeline.summary import Summary
 from kapi2otel.store.database import Store
+from kapi2otel.survey.logs import find_inputs
 
 
 def rows(*arguments):
@@ -169,7 +169,9 @@ def test_every_column_selects_the_same_requests_as_they_stream_by_and_in_the_sto
     streamed = [each for each in records_of(*MIXED).requests if each.is_audited]
     summary = Summary(lambda text: None)
     with Store() as store:
-        fill(store, find_inputs(list(map(str, MIXED)), Options(), summary), Options(), summary)
+        fill(
+            store, find_inputs(list(map(str, MIXED)), Options(), summary.notify), Options(), summary
+        )
         apply_filters(store, Options(), summary)
         for key, column in KEYS.items():
             if key == "version":

@@ -16,7 +16,7 @@ from support.receivers import Answer, GrpcReceiver
 from kapi2otel.delivery import endpoints
 from kapi2otel.delivery.grpc import GrpcExporter
 from kapi2otel.delivery.http import HttpExporter
-from kapi2otel.delivery.replies import Verdict
+from kapi2otel.diagnose.verdict import Verdict
 
 
 def attempt(receiver, answer):

@@ -12,8 +12,8 @@ from support.common import FORMS, capture_text, invoke, json_items, read, record
 from support.envelopes import ENVELOPES
 
 from kapi2otel import InputError, limits
+from kapi2otel.display.waterfall import lay_out
 from kapi2otel.otlp import jsonlines, protobuf
-from kapi2otel.report.waterfall import lay_out
 
 SHRAPNEL = [
     *(

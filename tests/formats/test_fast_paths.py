@@ -14,10 +14,11 @@ from support.logs import after
 from kapi2otel import limits
 from kapi2otel.formats import access, audit_batches
 from kapi2otel.model.entries import Wants
-from kapi2otel.pipeline.logs import text_as_input
-from kapi2otel.pipeline.options import Options, View, as_they_are
+from kapi2otel.options import Options
+from kapi2otel.pipeline.options import View, as_they_are
 from kapi2otel.pipeline.run import Run
 from kapi2otel.pipeline.summary import Summary
+from kapi2otel.survey.logs import text_as_input
 
 PATHS = st.sampled_from(
     [

@@ -6,7 +6,7 @@ import pytest
 from support.common import CAPTURES, ROOT, capture, read
 from support.reference import PAGES, refreshed
 
-from kapi2otel.cli import kapi2otel
+from kapi2otel.cli import COMMANDS
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -18,7 +18,7 @@ def test_output_is_current_and_links_lead_somewhere(page):
 
 def test_every_command_and_attribute_is_documented():
     commands, spans = ((ROOT / "docs" / name).read_text() for name in ("commands.md", "spans.md"))
-    assert all(f"Usage: kapi2otel {name} " in commands for name in kapi2otel.commands)
+    assert all(f"Usage: kapi2otel {name} " in commands for name in COMMANDS)
     results = [read(capture(name), capture(name, "audit.log")) for name in CAPTURES]
     keys = {key for result in results for span in result.spans() for key in span.attributes}
     ours = {re.sub(r"time\.\w+_ms", "time.CAUSE_ms", key) for key in keys if "." in key}

@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tomllib
+from collections import Counter
 from importlib.metadata import distribution
 
 import pytest
@@ -14,8 +15,9 @@ MODULES = sorted(SOURCE.rglob("*.py"))
 # The order is the one that the manual gives.
 ORDER = ["errors", "limits"]
 ORDER += re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text())[1:]
+ORDER.insert(ORDER.index("filters") + 1, "options")
 ORDER += ["api", "__init__", "__main__"]
-WITHOUT_IO = ("model", "formats", "dating", "rebuild", "stages", "diagnose")
+WITHOUT_IO = ("model", "formats", "dating", "rebuild", "filters", "diagnose")
 
 
 def imports_of(path):
@@ -47,6 +49,12 @@ def test_the_core_does_no_io_and_reads_no_clock(package):
         name.split(".")[0] for path in (SOURCE / package).rglob("*.py") for name in imports_of(path)
     }
     assert not used & {"os", "sys", "time", "socket", "sqlite3", "tempfile", "subprocess"}
+
+
+def test_no_two_public_types_have_one_name():
+    text = "".join(path.read_text() for path in MODULES)
+    names = Counter(re.findall(r"(?m)^class ([A-Z]\w*)", text))
+    assert [name for name, number in names.items() if number > 1] == []
 
 
 def test_every_package_has_tests_of_its_own():

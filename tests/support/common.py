@@ -20,10 +20,11 @@ import kapi2otel
 from kapi2otel import cli
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.requests import Records
-from kapi2otel.pipeline.logs import find_inputs
-from kapi2otel.pipeline.options import Options, View, as_they_are
+from kapi2otel.options import Options
+from kapi2otel.pipeline.options import View, as_they_are
 from kapi2otel.pipeline.run import Run
 from kapi2otel.pipeline.summary import Summary
+from kapi2otel.survey.logs import find_inputs
 from support.forked import run_forked
 
 ROOT = Path(__file__).parents[2]
@@ -101,7 +102,7 @@ def read(*inputs, **options):
 def records_of(*inputs, wants=None, **options):
     """Return what the stages hand to a command, as one batch."""
     options, summary, whole = Options(**options), Summary(lambda text: None), Records()
-    found = find_inputs(list(map(str, inputs)), options, summary)
+    found = find_inputs(list(map(str, inputs)), options, summary.notify)
     for output in Run(found, options, View(wants or Wants(), as_they_are), summary).outputs():
         for records in output.products:
             whole.requests += records.requests

@@ -12,12 +12,13 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from kapi2otel.cli import COMMANDS
+
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        *("kapi2otel.cli", "kapi2otel.pipeline.run", "kapi2otel.pipeline.deliver"),
-        *("kapi2otel.delivery.http", "kapi2otel.report.terminal"),
-        *("kapi2otel.report.page.render", "kapi2otel.report.terminal_waterfalls"),
+        *(f"kapi2otel.cli.{name}" for name in COMMANDS),
+        *("kapi2otel.delivery.http", "kapi2otel.report.page.render"),
     ]
 )
 

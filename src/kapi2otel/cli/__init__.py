@@ -1,27 +1,44 @@
-"""The command line. Stages are imported by the commands that use them, so `--help` is quick."""
+"""The command line. Each command is in the module of its name."""
 
 import io
 import os
 import signal
 import sys
+from importlib import import_module
 
 import click
 
-from kapi2otel.cli.convert import convert
 from kapi2otel.cli.output import say
-from kapi2otel.cli.replay import replay
-from kapi2otel.cli.report import report
-from kapi2otel.cli.requests import requests
-from kapi2otel.cli.send import send
-from kapi2otel.cli.show import show
 from kapi2otel.errors import Error
 from kapi2otel.pipeline.workers import collect_less_often
 
 INTERRUPTED = 130
+COMMANDS = {
+    "convert": "Write spans and log records as OTLP/JSON Lines.",
+    "replay": "Export as send does, but moved to the present.",
+    "report": "Say what went wrong, when, for whom and why.",
+    "requests": "List every request, or count them by any key.",
+    "send": "Export spans and log records over OTLP, at their true times.",
+    "show": "Draw the slowest requests as waterfalls.",
+}
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that is run, so that none waits for another's libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return getattr(import_module(f"{__name__}.{name}"), name) if name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
 
 @click.group(
-    commands=[convert, replay, report, requests, send, show],
+    cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="kapi2otel", message="%(package)s %(version)s")

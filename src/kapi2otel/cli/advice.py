@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from kapi2otel.delivery.endpoints import Endpoint
 from kapi2otel.model import words
 from kapi2otel.model.units import DAY, MINUTE, MS
-
-if TYPE_CHECKING:
-    from kapi2otel.pipeline.summary import NamedTrace
+from kapi2otel.pipeline.summary import NamedTrace
 
 _LISTED, _NAMED, _MOST_INCIDENTS = 100, 3, 10
 _JAEGER_UI_PORT = 16686
@@ -45,7 +43,7 @@ def likely_ui(endpoint: Endpoint) -> str | None:
     return ui_url if endpoint.is_loopback else None
 
 
-def links(search: Search, period: tuple[int, int], slowest: Sequence["NamedTrace"]) -> list[str]:
+def links(search: Search, period: tuple[int, int], slowest: Sequence[NamedTrace]) -> list[str]:
     # Jaeger lists the latest traces, so only a least duration brings out the slowest.
     at_least = slowest[-1].duration if len(slowest) >= _LISTED else 0
     return [f"  {search.link(*period, at_least)}  (sort it by Longest First)"] + [
@@ -54,7 +52,7 @@ def links(search: Search, period: tuple[int, int], slowest: Sequence["NamedTrace
     ]
 
 
-def incident_links(ui_url: str, incidents: Sequence["NamedTrace"]) -> list[str]:
+def incident_links(ui_url: str, incidents: Sequence[NamedTrace]) -> list[str]:
     return [
         f"  {ui_url}/trace/{id_}  incident: {title}"
         for _, id_, title in incidents[:_MOST_INCIDENTS]
@@ -66,7 +64,7 @@ def dashboard_link(url: str, first: int, last: int) -> str:
     return f"In Grafana: {url}/d/kapi2otel-slow-requests?{query}"
 
 
-def ids_alone(slowest: Sequence["NamedTrace"]) -> list[str]:
+def ids_alone(slowest: Sequence[NamedTrace]) -> list[str]:
     lines = [
         f"  {id_}  {words.format_duration(time)}  {name}" for time, id_, name in slowest[:_NAMED]
     ]

@@ -8,12 +8,16 @@ import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
+from kapi2otel.delivery.files import writing_otlp
+from kapi2otel.otlp import jsonlines
 from kapi2otel.otlp.batches import Encoder
+from kapi2otel.otlp.resources import Resources
+from kapi2otel.pipeline.export import Export
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
-@click.command(short_help="Write spans and log records as OTLP/JSON Lines.")
+@click.command
 @click.option("-o", "--output", type=_FILE, default="-", help="Where spans go. [default: stdout]")
 @click.option("--logs-output", type=_FILE, help="Where log records go. [default: nowhere]")
 @click.option(
@@ -33,10 +37,6 @@ def convert(
     Example:
       kapi2otel convert apiserver.log -o spans.jsonl --logs-output logs.jsonl
     """
-    from kapi2otel.delivery.files import writing_otlp
-    from kapi2otel.otlp import jsonlines
-    from kapi2otel.otlp.resources import Resources
-    from kapi2otel.pipeline.export import Export
 
     if signals and "logs" in signals and not logs_output:
         raise click.UsageError("Log records go to a file of their own: name it with --logs-output.")

@@ -18,19 +18,22 @@ import click
 from kapi2otel.cli.output import ProgressLine, say, silence, summary_lines
 from kapi2otel.cli.reading_options import READING_OPTIONS, Command
 from kapi2otel.cli.window import Window
+from kapi2otel.delivery.files import replacing
 from kapi2otel.errors import Error
-from kapi2otel.model.columns import KEYS
+from kapi2otel.filters.redact import Redact
+from kapi2otel.filters.select import Select
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import SLOW, in_ms
 from kapi2otel.model.words import WHY_NO_BLOCKS, counted, format_duration
-from kapi2otel.pipeline.options import Options, Product, View
-from kapi2otel.stages.redact import Redact
-from kapi2otel.stages.select import Select
+from kapi2otel.options import Options
+from kapi2otel.pipeline.options import Product, View
+from kapi2otel.pipeline.run import Output, Run, periods_of
+from kapi2otel.pipeline.summary import Summary
+from kapi2otel.sources.outputs import is_a_log
+from kapi2otel.survey.logs import Logs, find_inputs, needs_a_first_reading
 
 if TYPE_CHECKING:
-    from kapi2otel.pipeline.logs import Inputs
-    from kapi2otel.pipeline.run import Output, Run
     from kapi2otel.store.database import Store
 
 _REDACT_KEY = "KAPI2OTEL_REDACT_KEY"
@@ -41,7 +44,6 @@ class Reading:
 
     def __init__(self, given: dict[str, Any]) -> None:
         """Takes its own parameters out of `given`."""
-        from kapi2otel.pipeline.summary import Summary
 
         self.arguments = list(given.pop("inputs"))
         if not self.arguments:
@@ -102,17 +104,16 @@ class Reading:
         pattern = rf"(?<!\S)(?:{named})(?![a-z])\S*|\S*/\S*|\S+\.(?:log|gz|txt|json)\S*"
         return re.sub(pattern, lambda found: self.shown(found[0]), text)
 
-    def find_inputs(
-        self, *, writing: Sequence[Path | None] = (), rereadable: bool = False
-    ) -> "Inputs":
-        from kapi2otel.pipeline.logs import find_inputs
-        from kapi2otel.pipeline.run import periods_of
+    def find_inputs(self, *, writing: Sequence[Path | None] = (), rereadable: bool = False) -> Logs:
 
         self.protect(writing)  # now, since a failure writes the summary too
         self._progress.announce("Looking at the input")
         rereadable = rereadable or self.window.is_relative
-        inputs = find_inputs(self.arguments, self.options, self.summary, rereadable=rereadable)
-        self.summary.passed_over = list(map(self.shown, self.summary.passed_over))
+        inputs = find_inputs(
+            self.arguments, self.options, self.summary.notify, rereadable=rereadable
+        )
+        self.summary.passed_over = list(map(self.shown, inputs.passed_over))
+        self.summary.counts[Count.FILES_PASSED_OVER] = len(inputs.passed_over)
         if self.window.is_relative:
             periods = periods_of(inputs, self.options)
             whole = (periods[0][0], periods[-1][1]) if periods else None
@@ -122,9 +123,8 @@ class Reading:
         self.protect(writing, inputs)
         return inputs
 
-    def complete_the_filters(self, inputs: "Inputs") -> None:
+    def complete_the_filters(self, inputs: Logs) -> None:
         """Call this before a run that judges --where as the requests stream by."""
-        from kapi2otel.pipeline.logs import needs_a_first_reading
 
         if needs_a_first_reading(inputs, self.options.select):
             from kapi2otel.pipeline.storing import completed_by_reading
@@ -132,9 +132,8 @@ class Reading:
             self._progress.announce("Reading the input a first time, for --where")
             self.options = replace(self.options, select=completed_by_reading(inputs, self.options))
 
-    def protect(self, writing: Sequence[Path | None], inputs: "Inputs | None" = None) -> None:
+    def protect(self, writing: Sequence[Path | None], inputs: Logs | None = None) -> None:
         """Refuse to write over an input, over any other log, or over another output."""
-        from kapi2otel.sources.outputs import is_a_log
 
         found = [found for rotated in inputs.sets for found in rotated.inputs] if inputs else []
         taken = {
@@ -161,8 +160,7 @@ class Reading:
         *,
         writing: Sequence[Path | None] = (),
         store: "Store | None" = None,
-    ) -> Iterator["Output[Product]"]:
-        from kapi2otel.pipeline.run import Run
+    ) -> Iterator[Output[Product]]:
 
         inputs = self.find_inputs(writing=writing)
         self.complete_the_filters(inputs)
@@ -173,28 +171,7 @@ class Reading:
 
         return self.cleanup.enter_context(Store())
 
-    def stored(
-        self, view: View[None], *, writing: Sequence[Path | None], keys: Sequence[str] = ()
-    ) -> "Store":
-        """Read the inputs into a store. Warn of `keys` and --where keys that it cannot show."""
-        from kapi2otel.pipeline.run import Run
-        from kapi2otel.pipeline.storing import apply_filters, while_reading
-
-        store, inputs = self.new_store(), self.find_inputs(writing=writing)
-        if self.options.redact:
-            self.complete_the_filters(inputs)
-        run = Run(inputs, while_reading(self.options), view, self.summary, store=store)
-        for _ in self.watched(run):
-            pass
-        select = apply_filters(store, self.options, self.summary)
-        self.options = replace(self.options, select=select)
-        for key in dict.fromkeys([*keys, *select.by_key]):
-            needs = KEYS[key].needs
-            if needs and not store.value(f"SELECT bool_or({needs.sql}) FROM versioned"):
-                say(f"warning: this input cannot show the key {key}, which needs {needs.words}.")
-        return store
-
-    def watched(self, run: "Run[Product]") -> Iterator["Output[Product]"]:
+    def watched(self, run: Run[Product]) -> Iterator[Output[Product]]:
         for output in self.cleanup.enter_context(closing(run.outputs())):
             self._progress.update(run.fraction_read())
             yield output
@@ -233,7 +210,6 @@ class Reading:
 
     def close(self, code: int | None = None) -> int:
         """Print and write the summary, and return the exit code."""
-        from kapi2otel.delivery.files import replacing
 
         summary = self.summary
         counts = summary.counts

@@ -11,11 +11,14 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.sending import Sending, sending_options
+from kapi2otel.filters.shift import LONG_SILENCE, SHORTENED_SILENCE, Shift
 from kapi2otel.model.words import counted, format_length, period
-from kapi2otel.stages.shift import LONG_SILENCE, SHORTENED_SILENCE, Shift
+from kapi2otel.pipeline.deliver import send_all
+from kapi2otel.pipeline.pacing import Pacer
+from kapi2otel.pipeline.run import Run, periods_of
 
 
-@click.command(short_help="Export as send does, but moved to the present.")
+@click.command
 @click.option(
     "--speed",
     type=values.POSITIVE,
@@ -35,9 +38,6 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
       kapi2otel replay apiserver.log
       kapi2otel replay apiserver.log --speed 60
     """
-    from kapi2otel.pipeline.deliver import send_all
-    from kapi2otel.pipeline.pacing import Pacer
-    from kapi2otel.pipeline.run import Run, periods_of
 
     sending = Sending(reading, given)
     inputs = reading.find_inputs(rereadable=speed is None)

@@ -3,25 +3,29 @@
 import glob
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.output import say
 from kapi2otel.cli.reading import Reading, reading_command
+from kapi2otel.cli.storing import stored
+from kapi2otel.delivery.files import replacing
+from kapi2otel.display.printing import new_console
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import SLOW
-
-if TYPE_CHECKING:
-    from kapi2otel.report.assemble import Report
+from kapi2otel.pipeline.storing import FOR_A_PAGE, FOR_A_REPORT
+from kapi2otel.report.assemble import Report, build_report
+from kapi2otel.report.markdown import render_markdown
+from kapi2otel.report.model import InputFacts
+from kapi2otel.report.terminal import draw_report
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 _MOST_NAMED = 3
 _CHECK_FAILED = 4
 
 
-@click.command(short_help="Say what went wrong, when, for whom and why.")
+@click.command
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--html", type=_FILE, help="Write the report as one HTML file that opens offline.")
 @click.option("--markdown", type=_FILE, help="Write the report for a post-mortem or a ticket.")
@@ -59,13 +63,9 @@ def report(
       kapi2otel report apiserver.log
       kapi2otel report logs/ --html incident.html --markdown incident.md
     """
-    from kapi2otel.delivery.files import replacing
-    from kapi2otel.pipeline.storing import FOR_A_PAGE, FOR_A_REPORT
-    from kapi2otel.report.assemble import build_report
-    from kapi2otel.report.model import InputFacts
 
     writing = [html, markdown, Path("-") if as_json else None]
-    store = reading.stored(FOR_A_PAGE if html else FOR_A_REPORT, writing=writing)
+    store = stored(reading, FOR_A_PAGE if html else FOR_A_REPORT, writing=writing)
     facts = InputFacts(_name(reading), reading.summary.time_range(), reading.summary.counts)
     content = build_report(store, facts, reading.options.select, top)
     reading.has_explained_no_blocks = True
@@ -77,8 +77,6 @@ def report(
 
         files[html] = render_page(content, arguments=_arguments(reading), ui_url=ui_url)
     if markdown:
-        from kapi2otel.report.markdown import render_markdown
-
         files[markdown] = render_markdown(content, top)
     for path, text in files.items():
         with replacing(path) as file:
@@ -87,13 +85,10 @@ def report(
     if as_json:
         click.echo(content.as_json())
     elif not files:
-        from kapi2otel.report.printing import new_console
-        from kapi2otel.report.terminal import draw_report
-
         draw_report(new_console(), content, top)
 
 
-def _check(content: "Report", fail_on: tuple[str, ...], reading: Reading) -> None:
+def _check(content: Report, fail_on: tuple[str, ...], reading: Reading) -> None:
     verdict, meets_objectives = content.context.diagnosis.verdict.word, content.meets_objectives()
     if "slo" in fail_on and meets_objectives is None:
         say("warning: --fail-on slo has no answer, since the input shows no fast requests.")

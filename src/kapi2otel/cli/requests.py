@@ -7,9 +7,13 @@ import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
+from kapi2otel.cli.storing import stored
+from kapi2otel.delivery.files import replacing
+from kapi2otel.display import request_forms, request_rows
+from kapi2otel.pipeline.storing import FOR_A_REPORT
 
 
-@click.command(short_help="List every request, or count them by any key.")
+@click.command
 @click.option(
     "--by",
     type=values.GROUP_KEYS,
@@ -38,14 +42,11 @@ def requests(
       kapi2otel requests logs/ --by version,verb,resource
       kapi2otel requests logs/ --csv > requests.csv
     """
-    from kapi2otel.delivery.files import replacing
-    from kapi2otel.pipeline.storing import FOR_A_REPORT
-    from kapi2otel.report import request_forms, request_rows
 
     if as_csv + as_json + bool(parquet) > 1:
         raise click.UsageError("Give only one of --csv, --json and --parquet.")
     reading.lists_fast_requests = True
-    store = reading.stored(FOR_A_REPORT, writing=[parquet], keys=by or ())
+    store = stored(reading, FOR_A_REPORT, writing=[parquet], keys=by or ())
     listing = request_rows.groups(by) if by else request_rows.each_request()
     if parquet:
         with replacing(parquet) as file:

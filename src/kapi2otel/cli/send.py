@@ -9,9 +9,13 @@ import click
 
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.sending import Sending, sending_options
+from kapi2otel.delivery.state_file import StateFile
+from kapi2otel.pipeline.deliver import send_all
+from kapi2otel.pipeline.run import Run
+from kapi2otel.survey.logs import watch_inputs
 
 
-@click.command(short_help="Export spans and log records over OTLP, at their true times.")
+@click.command
 @sending_options
 @click.option(
     "--state",
@@ -31,10 +35,6 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
       kapi2otel send logs/ --protocol grpc --endpoint https://otlp.example.com:4317
       kapi2otel send /var/log/kube-apiserver.log --follow --state sent.json
     """
-    from kapi2otel.delivery.state_file import StateFile
-    from kapi2otel.pipeline.deliver import send_all
-    from kapi2otel.pipeline.logs import watch_inputs
-    from kapi2otel.pipeline.run import Run
 
     pipes = [name for name in reading.arguments if name == "-" or Path(name).is_fifo()]
     if pipes and state:
@@ -57,7 +57,7 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         if state_file:
             state_file.load()
         if follow and not pipes:
-            inputs = watch_inputs(reading.arguments, reading.options, reading.summary)
+            inputs = watch_inputs(reading.arguments, reading.options, reading.summary.notify)
             reading.protect([state], inputs)
         else:
             inputs = reading.find_inputs(writing=[state])

@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,15 +14,15 @@ from kapi2otel.cli.output import say
 from kapi2otel.cli.reading import Reading, with_options
 from kapi2otel.cli.reading_options import Command
 from kapi2otel.delivery import endpoints
+from kapi2otel.delivery.sender import Sender
 from kapi2otel.errors import Error
 from kapi2otel.model.counts import Count
 from kapi2otel.model.places import OWN_SERVICE, Source
 from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Encoder, OtlpSignal
+from kapi2otel.otlp.resources import Resources
+from kapi2otel.pipeline.export import Export
 from kapi2otel.sources.stop import Stop
-
-if TYPE_CHECKING:
-    from kapi2otel.delivery.sender import Sender
 
 _OPTIONS: list[Callable[[Command], Command]] = [
     click.option(
@@ -87,7 +87,6 @@ def sending_options(command: Command) -> Command:
 
 class Sending:
     def __init__(self, reading: Reading, given: dict[str, Any], *, follow: bool = False) -> None:
-        from kapi2otel.pipeline.export import Export
 
         self._reading, self._follow = reading, follow
         self._ui_url: str | None = given["ui_url"]
@@ -123,10 +122,8 @@ class Sending:
         return {f"the endpoint for {signal}": to.shown for signal, to in self._endpoints.items()}
 
     @contextmanager
-    def sender(self) -> Iterator["Sender"]:
+    def sender(self) -> Iterator[Sender]:
         """Open the connections. The first Ctrl-C or SIGTERM then asks for an orderly stop."""
-        from kapi2otel.delivery.sender import Sender
-        from kapi2otel.otlp.resources import Resources
 
         reading = self._reading
         sender = Sender(
@@ -170,7 +167,6 @@ class Sending:
         summary = reading.summary
         if not (endpoint and first and last and summary.counts[Count.ACCEPTED_SPANS]):
             return
-        from kapi2otel.otlp.resources import Resources
 
         source = Source(component=next(iter(summary.services.most_common(1)), (OWN_SERVICE,))[0])
         service = Resources(reading.resource_attributes).attributes(source)["service.name"]

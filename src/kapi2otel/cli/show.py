@@ -7,13 +7,16 @@ from itertools import chain
 import click
 
 from kapi2otel.cli.reading import Reading, reading_command
+from kapi2otel.display.printing import new_console
+from kapi2otel.display.terminal_waterfalls import draw_waterfalls
+from kapi2otel.display.waterfall import lay_out
 from kapi2otel.errors import Error
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.requests import Records, Request
 from kapi2otel.pipeline.options import View
 
 
-@click.command(short_help="Draw the slowest requests as waterfalls.")
+@click.command
 @click.option(
     "--top", type=click.IntRange(1), metavar="N", default=5, help="How many to draw. [default: 5]"
 )
@@ -29,9 +32,6 @@ def show(reading: Reading, top: int, wanted: str | None) -> None:
       kapi2otel show apiserver.log --top 3
       kapi2otel show apiserver.log --id 868f6592
     """
-    from kapi2otel.report.printing import new_console
-    from kapi2otel.report.terminal_waterfalls import draw_waterfalls
-    from kapi2otel.report.waterfall import lay_out
 
     is_sought = bool(wanted or reading.options.select.where)
     reading.lists_fast_requests = is_sought

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 import click
 
+from kapi2otel.filters.where import Condition
 from kapi2otel.formats import gotext
 from kapi2otel.model.columns import KEYS
 from kapi2otel.model.units import SECOND
-from kapi2otel.stages.where import Condition
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?:[:Z+-].*)?")

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, time, timedelta, tzinfo
 import click
 
 from kapi2otel.cli.values import TIME_EXAMPLE, TypedTime
+from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.units import EPOCH, NEVER, utc
-from kapi2otel.stages.select import Select
 
 Period = tuple[int, int]
 

@@ -13,7 +13,7 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 
 from kapi2otel.delivery import replies
 from kapi2otel.delivery.endpoints import Endpoint
-from kapi2otel.delivery.replies import Reply, Verdict
+from kapi2otel.delivery.replies import Outcome, Reply
 
 _METHODS = {
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
@@ -69,7 +69,7 @@ class GrpcExporter(OTLPSpanExporter):
             # The public way to ask starts a thread that outlives the channel.
             is_connected = channel._channel.check_connectivity_state(False) == _READY
             return _read_failure(error, is_connected)
-        return replies.read_success(body) or Reply(Verdict.FATAL, "its answer is not OTLP.")
+        return replies.read_success(body) or Reply(Outcome.FATAL, "its answer is not OTLP.")
 
 
 def _read_failure(error: Any, is_connected: bool) -> Reply:
@@ -79,29 +79,29 @@ def _read_failure(error: Any, is_connected: bool) -> Reply:
     if code not in (StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED):
         if _SPEAKS_HTTP.search(details) and not re.search(r"status: (?:429|50[234])", details):
             return Reply(
-                Verdict.FATAL,
+                Outcome.FATAL,
                 "it speaks HTTP, not gRPC. Use --protocol http/protobuf, or its gRPC port (4317).",
             )
     # A server that we did reach may pass on the words of its own client.
     if code == StatusCode.UNAVAILABLE and _CONNECT_FAILURE.search(details) and not is_connected:
         if _TLS_FAILURE.search(details):
-            return Reply(Verdict.FATAL, f"TLS failed ({details[-200:]}). {replies.TLS_REMEDY}")
-        verdict = Verdict.DROPPED if _DROPPED.search(details) else Verdict.UNREACHABLE
-        return Reply(verdict, details.rpartition("last error: ")[2])
+            return Reply(Outcome.FATAL, f"TLS failed ({details[-200:]}). {replies.TLS_REMEDY}")
+        outcome = Outcome.DROPPED if _DROPPED.search(details) else Outcome.UNREACHABLE
+        return Reply(outcome, details.rpartition("last error: ")[2])
     if code in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.OUT_OF_RANGE):
         if retry_after is None and replies.SAYS_TOO_LARGE.search(details):
-            return Reply(Verdict.TOO_LARGE, reason)
+            return Reply(Outcome.TOO_LARGE, reason)
     if replies.PASSES_ON_TOO_LARGE.search(details):
-        return Reply(Verdict.TOO_LARGE, reason)
+        return Reply(Outcome.TOO_LARGE, reason)
     if code in _RETRYABLE:
-        return Reply(Verdict.TRY_AGAIN, reason, retry_after=retry_after)
+        return Reply(Outcome.TRY_AGAIN, reason, retry_after=retry_after)
     if code == StatusCode.UNAUTHENTICATED:
         return replies.unauthenticated(reason)
     if code == StatusCode.PERMISSION_DENIED:
         return replies.forbidden(reason)
     if code == StatusCode.UNIMPLEMENTED:
-        return Reply(Verdict.NO_SUCH_SIGNAL, reason)
-    return Reply(Verdict.INVALID if code == StatusCode.INVALID_ARGUMENT else Verdict.FAILED, reason)
+        return Reply(Outcome.NO_SUCH_SIGNAL, reason)
+    return Reply(Outcome.INVALID if code == StatusCode.INVALID_ARGUMENT else Outcome.FAILED, reason)
 
 
 def _retry_after(error: Any) -> float | None:

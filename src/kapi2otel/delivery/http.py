@@ -19,7 +19,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from kapi2otel import limits
 from kapi2otel.delivery import replies
 from kapi2otel.delivery.endpoints import Endpoint
-from kapi2otel.delivery.replies import Reply, Verdict
+from kapi2otel.delivery.replies import Outcome, Reply
 from kapi2otel.formats import gotext
 
 _CONNECT_SECONDS = 3
@@ -112,55 +112,55 @@ def _read_failure(error: Exception, limit: float) -> Reply:
     detail = getattr(cause, "strerror", None) or str(cause)
     if isinstance(error, requests.exceptions.SSLError) or "SSL" in type(cause).__name__:
         if "EOF" not in detail:  # which is only a dropped connection
-            return Reply(Verdict.FATAL, f"TLS failed ({detail}). {replies.TLS_REMEDY}")
+            return Reply(Outcome.FATAL, f"TLS failed ({detail}). {replies.TLS_REMEDY}")
     if _CONNECT_FAILURE.search(f"{type(error).__name__} {error}"):
-        return Reply(Verdict.UNREACHABLE, detail)
+        return Reply(Outcome.UNREACHABLE, detail)
     if type(cause).__name__ == "BadStatusLine" and detail.startswith("\0"):  # an HTTP/2 frame
         return Reply(
-            Verdict.FATAL, "it speaks gRPC. Add --protocol grpc, or use its HTTP port (4318)."
+            Outcome.FATAL, "it speaks gRPC. Add --protocol grpc, or use its HTTP port (4318)."
         )
     if isinstance(error, requests.Timeout):
         return replies.too_slow(limit)
-    return Reply(Verdict.DROPPED, f"the connection was lost ({detail[:100]})")
+    return Reply(Outcome.DROPPED, f"the connection was lost ({detail[:100]})")
 
 
 def _read_response(response: requests.Response, body: bytes) -> Reply:
     code, content_type = response.status_code, response.headers.get("Content-Type", "")
     if 200 <= code < 300:
         return _read_success(body, content_type) or Reply(
-            Verdict.FATAL,
+            Outcome.FATAL,
             f"it answered HTTP {code} with {content_type or 'something'} instead of OTLP, perhaps "
             "a login page or a UI. Check the address and the credentials.",
         )
     if 300 <= code < 400:
         target = response.headers.get("Location", "").partition("?")[0].rpartition("@")[2]
         return Reply(
-            Verdict.FATAL,
+            Outcome.FATAL,
             f"it answered HTTP {code}, a redirect to {target}, which is not followed. "
             "Give the final address, or the credentials that it wants.",
         )
     reason = f"HTTP {code} {_explanation(body, content_type) or response.reason}"
     if code in (429, 502, 503, 504):
-        return Reply(Verdict.TRY_AGAIN, reason, retry_after=_retry_after(response))
+        return Reply(Outcome.TRY_AGAIN, reason, retry_after=_retry_after(response))
     if code == 401:
         return replies.unauthenticated(reason)
     if code in (403, 407):
         return replies.forbidden(reason)
     if code in (404, 405, 501):
-        return Reply(Verdict.NO_SUCH_SIGNAL, reason)
+        return Reply(Outcome.NO_SUCH_SIGNAL, reason)
     says_so = replies.SAYS_TOO_LARGE if code == 400 else replies.PASSES_ON_TOO_LARGE
     if code == 413 or says_so.search(reason):
-        return Reply(Verdict.TOO_LARGE, reason)
+        return Reply(Outcome.TOO_LARGE, reason)
     if code == 400 and re.search("HTTPS (?:server|port)", body.decode(errors="replace")):
-        return Reply(Verdict.FATAL, f"it expects TLS. {replies.TLS_REMEDY}")
-    return Reply(Verdict.INVALID if code == 400 else Verdict.FAILED, reason)
+        return Reply(Outcome.FATAL, f"it expects TLS. {replies.TLS_REMEDY}")
+    return Reply(Outcome.INVALID if code == 400 else Outcome.FAILED, reason)
 
 
 def _read_success(body: bytes, content_type: str) -> Reply | None:
     if "html" in content_type or body.lstrip().startswith(b"<"):
         return None
     if body.strip().lower() in (b"ok", b'"ok"', b"success"):  # as some vendors answer
-        return Reply(Verdict.ACCEPTED)
+        return Reply(Outcome.ACCEPTED)
     if "json" not in content_type or not body:
         return replies.read_success(body)
     answer = gotext.json_value(body.decode(errors="replace"))
@@ -168,10 +168,10 @@ def _read_success(body: bytes, content_type: str) -> Reply | None:
         return None
     partial = answer.get("partialSuccess")
     if not isinstance(partial, dict):
-        return Reply(Verdict.ACCEPTED)
+        return Reply(Outcome.ACCEPTED)
     rejected = str(partial.get("rejectedSpans") or partial.get("rejectedLogRecords"))
     message = str(partial.get("errorMessage") or "")
-    return Reply(Verdict.ACCEPTED, message, int(rejected) if rejected.isdecimal() else 0)
+    return Reply(Outcome.ACCEPTED, message, int(rejected) if rejected.isdecimal() else 0)
 
 
 def _explanation(body: bytes, content_type: str) -> str:

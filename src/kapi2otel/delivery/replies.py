@@ -23,7 +23,7 @@ TLS_REMEDY = (
 )
 
 
-class Verdict(Enum):
+class Outcome(Enum):
     ACCEPTED = auto()  # though perhaps not every item
     UNREACHABLE = auto()
     DROPPED = auto()  # it took the connection, and gave no answer
@@ -36,7 +36,7 @@ class Verdict(Enum):
 
 
 class Reply(NamedTuple):
-    verdict: Verdict
+    outcome: Outcome
     reason: str = ""
     rejected: int = 0
     retry_after: float | None = None
@@ -49,17 +49,17 @@ class Transport(Protocol):
 
 def too_slow(seconds: float) -> Reply:
     limit = f"{seconds * 1000:g} ms (OTEL_EXPORTER_OTLP_TIMEOUT, in milliseconds)"
-    return Reply(Verdict.TRY_AGAIN, f"it did not answer in time, which is {limit}")
+    return Reply(Outcome.TRY_AGAIN, f"it did not answer in time, which is {limit}")
 
 
 def unauthenticated(reason: str) -> Reply:
     remedy = "Give valid credentials with --header or OTEL_EXPORTER_OTLP_HEADERS."
-    return Reply(Verdict.FATAL, f"not authenticated ({reason}). {remedy}")
+    return Reply(Outcome.FATAL, f"not authenticated ({reason}). {remedy}")
 
 
 def forbidden(reason: str) -> Reply:
     remedy = "Check that the credentials and the tenant may write this signal."
-    return Reply(Verdict.FATAL, f"not permitted ({reason}). {remedy}")
+    return Reply(Outcome.FATAL, f"not permitted ({reason}). {remedy}")
 
 
 def read_success(body: bytes) -> Reply | None:
@@ -68,4 +68,4 @@ def read_success(body: bytes) -> Reply | None:
         partial = ExportTraceServiceResponse.FromString(body).partial_success
     except DecodeError:
         return None
-    return Reply(Verdict.ACCEPTED, partial.error_message, max(0, partial.rejected_spans))
+    return Reply(Outcome.ACCEPTED, partial.error_message, max(0, partial.rejected_spans))

@@ -15,7 +15,7 @@ from functools import partial
 
 from kapi2otel import limits
 from kapi2otel.delivery.endpoints import GRPC, Endpoint
-from kapi2otel.delivery.replies import TLS_REMEDY, Reply, Transport, Verdict
+from kapi2otel.delivery.replies import TLS_REMEDY, Outcome, Reply, Transport
 from kapi2otel.delivery.set_aside import FailedBatch, SetAside
 from kapi2otel.delivery.tls import expects_tls
 from kapi2otel.errors import DeliveryError
@@ -29,7 +29,7 @@ from kapi2otel.sources.stop import Stop
 BATCH_BYTES = limits.MIB
 DEFAULT_RETRY_SECONDS = 300.0
 # An endpoint that has never answered is more likely wrong than down.
-_FIRST_CONTACT_SECONDS = {Verdict.UNREACHABLE: 2.0, Verdict.DROPPED: 8.0}
+_FIRST_CONTACT_SECONDS = {Outcome.UNREACHABLE: 2.0, Outcome.DROPPED: 8.0}
 _WARN_AFTER_SECONDS = 3.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 15.0
 # Kubernetes allows 30 s between SIGTERM and SIGKILL.
@@ -86,9 +86,9 @@ class Sender:
 
     def may_take_logs(self) -> bool:
         """Ask the endpoint with an empty batch. Call this before anything is submitted."""
-        refusals = (Verdict.NO_SUCH_SIGNAL, Verdict.FATAL)
+        refusals = (Outcome.NO_SUCH_SIGNAL, Outcome.FATAL)
         transport = self._transports.get("logs")
-        return transport is not None and transport.attempt(b"").verdict not in refusals
+        return transport is not None and transport.attempt(b"").outcome not in refusals
 
     def when_settled(self, save: Callable[[set[OtlpSignal]], None]) -> None:
         """Once every batch so far has its answer, call `save` with the signals that fell short."""
@@ -157,11 +157,11 @@ class Sender:
         if not (is_divisible and size_of(batch) > self._largest[signal]):
             is_optional = signal == "logs" and self._logs_are_optional
             reply = self._send_optional_logs(batch) if is_optional else self._send(signal, batch)
-            if reply.verdict == Verdict.FAILED and self._put_aside(signal, batch, failed):
+            if reply.outcome == Outcome.FAILED and self._put_aside(signal, batch, failed):
                 address = self._endpoints[signal].shown
                 self._say(f"{address} failed on {_ITEMS[signal]}: {reply.reason}. Still trying.")
                 return
-            if reply.verdict != Verdict.TOO_LARGE or not is_divisible:
+            if reply.outcome != Outcome.TOO_LARGE or not is_divisible:
                 self._settle(signal, count, reply)
                 self._taken_in_a_row[signal] += 1
                 if self._taken_in_a_row[signal] % _GROW_AFTER == 0:
@@ -189,16 +189,16 @@ class Sender:
             reply = self._send("logs", batch)
         except DeliveryError as error:
             traces = self._transports["traces"]
-            if self._stop.is_requested() or traces.attempt(b"").verdict != Verdict.ACCEPTED:
+            if self._stop.is_requested() or traces.attempt(b"").outcome != Outcome.ACCEPTED:
                 raise
             if self._endpoints["logs"].origin not in self._has_answered:  # nothing listens there
-                return Reply(Verdict.NO_SUCH_SIGNAL, str(error))
+                return Reply(Outcome.NO_SUCH_SIGNAL, str(error))
             self._logs_refused_until = time.monotonic() + _ASK_AGAIN_SECONDS
             self._has_no_log_store = False
-            return Reply(Verdict.FAILED, str(error))
-        if reply.verdict == Verdict.FATAL:
+            return Reply(Outcome.FAILED, str(error))
+        if reply.outcome == Outcome.FATAL:
             self._settle("traces", 0, self._send("traces", {}))  # raises, if traces fare alike
-            return reply._replace(verdict=Verdict.NO_SUCH_SIGNAL)
+            return reply._replace(outcome=Outcome.NO_SUCH_SIGNAL)
         return reply
 
     def _send(self, signal: OtlpSignal, batch: Batch) -> Reply:
@@ -209,13 +209,13 @@ class Sender:
         while True:
             reply = self._transports[signal].attempt(request)
             reply = reply._replace(reason=endpoint.without_secrets(reply.reason)[:600])
-            if reply.verdict == Verdict.ACCEPTED:
+            if reply.outcome == Outcome.ACCEPTED:
                 self._has_taken.add(signal)
-            elif reply.verdict == Verdict.NO_SUCH_SIGNAL and signal in self._has_taken:
-                reply = reply._replace(verdict=Verdict.TRY_AGAIN)  # as from a proxy in a rollout
-            if reply.verdict not in (Verdict.UNREACHABLE, Verdict.DROPPED):
+            elif reply.outcome == Outcome.NO_SUCH_SIGNAL and signal in self._has_taken:
+                reply = reply._replace(outcome=Outcome.TRY_AGAIN)  # as from a proxy in a rollout
+            if reply.outcome not in (Outcome.UNREACHABLE, Outcome.DROPPED):
                 self._has_answered.add(endpoint.origin)
-                if reply.verdict != Verdict.TRY_AGAIN:
+                if reply.outcome != Outcome.TRY_AGAIN:
                     return reply
             problem, patience = self._judge(endpoint, reply)
             wait = max(reply.retry_after or 0, backoff * random.uniform(0.5, 1))
@@ -242,7 +242,7 @@ class Sender:
         if endpoint.origin in self._has_answered:
             remedy = "--retry-for sets how long to wait."
             return f"{endpoint.shown} is not taking data: {reply.reason}. {remedy}", patience
-        if reply.verdict == Verdict.UNREACHABLE:
+        if reply.outcome == Outcome.UNREACHABLE:
             problem = f"cannot reach {endpoint.shown}: {reply.reason}. {_HOW_TO_START}"
         elif expects_tls(endpoint):
             return f"{endpoint.shown} expects TLS. Write its address with https://.", 0
@@ -250,16 +250,16 @@ class Sender:
             problem = f"{endpoint.shown} drops the connection: {reply.reason}. Is it TLS? "
             problem += TLS_REMEDY
         return problem, _FIRST_CONTACT_SECONDS[
-            reply.verdict
+            reply.outcome
         ] if self._retry_for is None else patience
 
     def _settle(self, signal: OtlpSignal, count: int, reply: Reply) -> None:
         address, items = self._endpoints[signal].shown, _ITEMS[signal]
-        if reply.verdict == Verdict.FATAL:
+        if reply.outcome == Outcome.FATAL:
             is_beside_traces = signal == "logs" and "traces" in self._endpoints
             remedy = " --signals traces sends the traces alone." if is_beside_traces else ""
             raise DeliveryError(f"cannot send to {address}: {reply.reason}{remedy}")
-        if reply.verdict == Verdict.NO_SUCH_SIGNAL:
+        if reply.outcome == Outcome.NO_SUCH_SIGNAL:
             if signal == "traces" or "traces" not in self._endpoints:
                 raise DeliveryError(
                     f"{address} does not take {signal} ({reply.reason}). Check the address: OTLP "
@@ -274,9 +274,9 @@ class Sender:
                 f"The reason: {reply.reason.partition('. ')[0]}."
             )
             return
-        rejected = min(reply.rejected, count) if reply.verdict == Verdict.ACCEPTED else count
+        rejected = min(reply.rejected, count) if reply.outcome == Outcome.ACCEPTED else count
         self.counts[_ACCEPTED[signal]] += count - rejected
-        if reply.verdict == Verdict.FAILED:
+        if reply.outcome == Outcome.FAILED:
             self._count_undelivered(signal, count)
         else:
             self.counts[_REJECTED[signal]] += rejected

@@ -12,8 +12,8 @@ from kapi2otel.diagnose.impact import add_impacts, harm
 from kapi2otel.diagnose.recurrence import merge_recurrences
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.diagnose.verdict import Verdict, verdict_on
+from kapi2otel.filters.select import Select
 from kapi2otel.model.units import SECOND
-from kapi2otel.stages.select import Select
 from kapi2otel.store.database import Store
 
 _MOST_WITH_CHANGES = 20  # incidents, since each takes queries of its own

@@ -6,11 +6,11 @@ from functools import cache
 from kapi2otel.diagnose.coverage import OF_REQUESTS, Coverage, Period
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.rules.queries import FIELDS, create_evidence
+from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.units import SECOND
-from kapi2otel.stages.select import Select
 from kapi2otel.store.database import Store
 
 # Shares of the requests that an instance got meanwhile. A busy server always has a few bad ones.

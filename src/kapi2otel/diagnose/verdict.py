@@ -9,13 +9,13 @@ from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.diagnose.intervals import Intervals
 from kapi2otel.diagnose.rules.queries import FLOOD
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.routes import minor_version
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.model.words import counted
-from kapi2otel.stages.select import Select
 from kapi2otel.store.schema import literal
 
 _LAST_WITH_BLOCKS_BY_DEFAULT = 30

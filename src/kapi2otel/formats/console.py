@@ -19,13 +19,13 @@ _LOGRUS = re.compile(r"(?P<level>[A-Z]{4})\[(?P<time>[^\]]+)\] ")
 _GRPC = re.compile(r"(?P<level>[A-Z]+): (?P<time>\S+ \S+) ")
 
 
-def zap_line(text: str) -> structured.Line:
+def zap_line(text: str) -> structured.Message:
     found = _ZAP.match(text)
     if found is None:
-        return structured.Line(plain.severity_of(text.split("\t")[1]), text, {})
+        return structured.Message(plain.severity_of(text.split("\t")[1]), text, {})
     pairs = gotext.json_value(found["pairs"] or "{}")
     if not isinstance(pairs, dict):
-        return structured.Line(plain.severity_of(found["level"]), text, {})
+        return structured.Message(plain.severity_of(found["level"]), text, {})
     fields: dict[str, Value] = structured.scalars(pairs)
     fields |= {key: found[key] for key in ("level", "logger", "caller") if found[key]}
     fields["msg"] = found["msg"] + (found["stack"] or "")

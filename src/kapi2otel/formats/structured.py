@@ -14,16 +14,16 @@ from kapi2otel.model.text import Value, clip_values, valid_unicode
 _OWN_TIME = re.compile(r'(?:\{.*?"(?:ts|time)": ?"?|time=")(\d[^",\n]{9,40})', re.ASCII)
 
 
-class Line(NamedTuple):
+class Message(NamedTuple):
     severity: int
     body: str
     attributes: dict[str, Value]
 
 
-def json_line(text: str) -> Line:
+def json_line(text: str) -> Message:
     fields = gotext.json_value(text)
     if not isinstance(fields, dict):
-        return Line(0, text, {})
+        return Message(0, text, {})
     return line_of_fields(text, scalars(fields))
 
 
@@ -31,7 +31,7 @@ def scalars(fields: dict[str, Any]) -> dict[str, Value]:
     return {valid_unicode(key): _scalar(value) for key, value in fields.items()}
 
 
-def line_of_fields(text: str, fields: dict[str, Value]) -> Line:
+def line_of_fields(text: str, fields: dict[str, Value]) -> Message:
     level = fields.pop("level", None)
     # klog's JSON has no level: only errors lack a verbosity.
     unstated = INFO if "v" in fields or text[0] != "{" else ERROR
@@ -43,7 +43,7 @@ def line_of_fields(text: str, fields: dict[str, Value]) -> Line:
     caller = klog.code_place(str(fields.pop("caller", "")))
     attributes = clip_values(fields) if len(fields) <= limits.ATTRIBUTES else {}
     # The whole line is the body when the attributes cannot hold all of it.
-    return Line(severity, body if attributes == fields else text, attributes | caller)
+    return Message(severity, body if attributes == fields else text, attributes | caller)
 
 
 def _scalar(value: Any) -> Value:

@@ -4,16 +4,17 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from kapi2otel.filters.divide import divide
+from kapi2otel.filters.shift import Shift, moved_trace
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.requests import Records
 from kapi2otel.model.units import NEVER
+from kapi2otel.options import Options
 from kapi2otel.otlp.batches import Encoded, Encoder
-from kapi2otel.pipeline.options import Options, View
+from kapi2otel.pipeline.options import View
 from kapi2otel.pipeline.run import Output
 from kapi2otel.pipeline.summary import NamedTrace, Summary
-from kapi2otel.stages.divide import divide
-from kapi2otel.stages.shift import Shift, moved_trace
 
 if TYPE_CHECKING:
     from kapi2otel.store.database import Store

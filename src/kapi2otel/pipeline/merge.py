@@ -16,7 +16,7 @@ from kapi2otel.sources.stop import Stop
 _LOOK_FOR_NEW_FILES_SECONDS = 1.0
 
 
-class Batch(NamedTuple):
+class EntryBatch(NamedTuple):
     """What one stream gave when its turn came."""
 
     entries: list[Entry]  # none when every input is live and quiet
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     is_alone: bool = True  # no other stream has anything to give at all
 
 
-def gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
+def gathered(batches: Iterable[EntryBatch]) -> Iterator[EntryBatch]:
     """Put small batches together, since each is a task for a worker. Not for live inputs."""
     entries: list[Entry] = []
     size, is_alone = 0, True
@@ -33,10 +33,10 @@ def gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
         size += sum(len(entry.text) for entry in batch.entries)
         is_alone &= batch.is_alone
         if size >= limits.GATHERED_TEXT or len(entries) >= limits.GATHERED_ENTRIES:
-            yield Batch(entries, batch.horizon, is_alone)
+            yield EntryBatch(entries, batch.horizon, is_alone)
             entries, size, is_alone = [], 0, True
     if entries:
-        yield Batch(entries, batch.horizon, is_alone)
+        yield EntryBatch(entries, batch.horizon, is_alone)
 
 
 class Merger:
@@ -53,7 +53,7 @@ class Merger:
         self._quiet: list[Stream] = []
         self._stopped: list[Stream] = []  # ended, but with something left for a later run
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[EntryBatch]:
         """A quiet stream is asked again in each round, however busy the others are."""
         looked = round_began = next_round = time.monotonic()
         unasked: set[Stream] = set()
@@ -67,7 +67,7 @@ class Merger:
                 looked = time.monotonic()
             stream = self._furthest_behind()
             if stream is None:
-                yield Batch([], NEVER)
+                yield EntryBatch([], NEVER)
                 time.sleep(max(0, next_round - time.monotonic()) if self._open else POLL_SECONDS)
                 continue
             entries = next(self._open[stream], None)
@@ -85,7 +85,7 @@ class Merger:
                 others = [reached for reached, _, _ in self._ready[:1]]
                 others += [self._unopened[-1].time] if self._can_open() else []
                 self._queue(stream)
-                yield Batch(entries, min([stream.time, *others]), not others)
+                yield EntryBatch(entries, min([stream.time, *others]), not others)
 
     def unfinished_streams(self) -> list[Stream]:
         return [*self._open, *self._stopped]

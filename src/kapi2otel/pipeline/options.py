@@ -1,29 +1,15 @@
-"""What a run is asked to do."""
+"""What a command wants of a run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import tzinfo
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.requests import Records
-from kapi2otel.model.units import SLOW
-from kapi2otel.stages.redact import Redact
-from kapi2otel.stages.select import Select
+from kapi2otel.options import Options
 
 Product = TypeVar("Product")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    year: int | None = None
-    timezone: tzinfo | None = None
-    id_salt: str = ""
-    jobs: int | None = 1  # None to choose by the size of the input
-    select: Select = field(default_factory=Select)
-    slow_after: int = SLOW
-    redact: Redact | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from kapi2otel import limits
 from kapi2otel.model.counts import Counts, LeftOut
-from kapi2otel.pipeline.merge import Batch
+from kapi2otel.pipeline.merge import EntryBatch
 from kapi2otel.rebuild.parts import Part, Role
 from kapi2otel.sources.scratch import scratch_database, using_scratch
 
@@ -16,7 +16,7 @@ _AT_A_TIME = 300
 
 
 class Ordering(Protocol):
-    def add(self, parts: list[Part], batch: Batch) -> tuple[list[Part], int]:
+    def add(self, parts: list[Part], batch: EntryBatch) -> tuple[list[Part], int]:
         """Take a batch's parts. Return those that can go on, and the time reached."""
 
     def rest(self) -> Iterator[list[Part]]: ...
@@ -32,7 +32,7 @@ class Merged:
         self._ahead: list[tuple[int, int, int, Part]] = []
         self._arrivals = count()
 
-    def add(self, parts: list[Part], batch: Batch) -> tuple[list[Part], int]:
+    def add(self, parts: list[Part], batch: EntryBatch) -> tuple[list[Part], int]:
         if batch.is_alone and not self._ahead:
             return parts, batch.horizon
         for part in parts:
@@ -64,7 +64,7 @@ class Sorted:
             "CREATE INDEX by_time ON parts (time, rank)",
         )
 
-    def add(self, parts: list[Part], batch: Batch) -> tuple[list[Part], int]:
+    def add(self, parts: list[Part], batch: EntryBatch) -> tuple[list[Part], int]:
         rows = [
             (part.origin.logged_at, _rank(part, self._ranks), pickle.dumps(part)) for part in parts
         ]

@@ -8,12 +8,12 @@ from itertools import count, groupby
 from operator import itemgetter
 
 from kapi2otel import limits
+from kapi2otel.filters.shift import LONG_SILENCE, SHORTENED_SILENCE, Shift
 from kapi2otel.model.requests import Records
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.otlp.batches import Encoded, Encoder
 from kapi2otel.pipeline.run import Output
 from kapi2otel.sources.stop import Stop
-from kapi2otel.stages.shift import LONG_SILENCE, SHORTENED_SILENCE, Shift
 
 _MOST_BEHIND = 5 * SECOND
 _LONGEST_NAP = 0.2

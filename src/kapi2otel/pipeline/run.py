@@ -11,23 +11,21 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic
 
 from kapi2otel import limits
+from kapi2otel.filters.shift import Period, joined_periods
 from kapi2otel.model.counts import Notice, Trouble
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.requests import Records
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import NEVER, SECOND, utc
 from kapi2otel.model.words import format_duration
-from kapi2otel.pipeline.logs import Inputs
-from kapi2otel.pipeline.merge import Batch, Merger, gathered
-from kapi2otel.pipeline.options import Options, Plan, Product, View
+from kapi2otel.options import Options
+from kapi2otel.pipeline.merge import EntryBatch, Merger, gathered
+from kapi2otel.pipeline.options import Plan, Product, View
 from kapi2otel.pipeline.ordering import AuditCopies, Merged, Ordering, Sorted
-from kapi2otel.pipeline.samples import has_audit_events
 from kapi2otel.pipeline.steps import Result, build_requests, passes_the_filters, read_entries
-from kapi2otel.pipeline.streams import Context, Stream
+from kapi2otel.pipeline.streams import RunContext, Stream
 from kapi2otel.pipeline.summary import Summary
-from kapi2otel.pipeline.survey import examine
 from kapi2otel.pipeline.workers import Workers, choose_jobs
-from kapi2otel.pipeline.writers import Findings
 from kapi2otel.rebuild.failures import FailureQuota
 from kapi2otel.rebuild.joins import Joiner
 from kapi2otel.rebuild.parts import Joined
@@ -36,7 +34,10 @@ from kapi2otel.sources.compression import is_compressed
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.inputs import POLL_SECONDS, Input
 from kapi2otel.sources.stop import Stop
-from kapi2otel.stages.shift import Period, joined_periods
+from kapi2otel.survey.examine import examine
+from kapi2otel.survey.logs import Logs
+from kapi2otel.survey.samples import has_audit_events
+from kapi2otel.survey.writers import Findings
 
 if TYPE_CHECKING:
     from kapi2otel.store.database import Store
@@ -55,7 +56,7 @@ class Output(Generic[Product]):
 class Run(Generic[Product]):
     def __init__(
         self,
-        inputs: Inputs,
+        inputs: Logs,
         options: Options,
         view: View[Product],
         summary: Summary,
@@ -76,7 +77,7 @@ class Run(Generic[Product]):
         self._watcher = inputs.watcher
         follow = inputs.watcher is not None
         self._bookmarks = Bookmarks(state or State([], [])) if follow or state else None
-        self._context = Context(
+        self._context = RunContext(
             options=options,
             notify=summary.notify,
             counts=summary.counts,
@@ -146,7 +147,7 @@ class Run(Generic[Product]):
         return sum(f.bytes_read for f in self._files) / (sum(f.size for f in self._files) or 1)
 
     def _join(
-        self, read: Iterable[tuple[Batch, Result[Product]]]
+        self, read: Iterable[tuple[EntryBatch, Result[Product]]]
     ) -> Iterator[tuple[Output[Product], list[Joined]]]:
         joiner, last_quiet = self._joiner, 0.0
         for batch, result in read:
@@ -225,7 +226,7 @@ class Run(Generic[Product]):
         return self._streams(sets, examine(sets, self._plan.options))
 
 
-def periods_of(inputs: Inputs, options: Options) -> list[Period]:
+def periods_of(inputs: Logs, options: Options) -> list[Period]:
     """Read the inputs once, to learn when they have entries. A long silence ends a period."""
     view = View(Wants(logs=False), _periods_in)
     periods: list[Period] = []

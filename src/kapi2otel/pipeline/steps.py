@@ -8,6 +8,9 @@ from typing import Generic
 
 from kapi2otel.dating.calendar import start_of
 from kapi2otel.diagnose.rules.matching import match_logs, match_requests
+from kapi2otel.display.waterfall import as_json
+from kapi2otel.filters.mask import mask
+from kapi2otel.filters.select import Select
 from kapi2otel.model.counts import Count, LeftOut, Notice
 from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.facts import LoggedRequest
@@ -30,9 +33,6 @@ from kapi2otel.rebuild.parts import (
     request_part,
     timeout_part,
 )
-from kapi2otel.report.waterfall import as_json
-from kapi2otel.stages.mask import mask
-from kapi2otel.stages.select import Select
 from kapi2otel.store.tables import Rows, rows_of
 
 

@@ -3,16 +3,17 @@
 from contextlib import closing
 from dataclasses import replace
 
+from kapi2otel.filters.select import Select
 from kapi2otel.model.counts import Count, Counts, LeftOut
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.units import NEVER
-from kapi2otel.pipeline.logs import Inputs
-from kapi2otel.pipeline.options import Options, View, nothing
+from kapi2otel.options import Options
+from kapi2otel.pipeline.options import View, nothing
 from kapi2otel.pipeline.run import Run
 from kapi2otel.pipeline.summary import Summary
-from kapi2otel.stages.select import Select
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES, completed, create_views, in_window
+from kapi2otel.survey.logs import Logs
 
 _LEFT_OUT = """
 SELECT (SELECT count(*) FROM all_requests WHERE trace_id <> ''),
@@ -38,14 +39,14 @@ def while_reading(options: Options) -> Options:
     return replace(options, select=select if options.redact else Select())
 
 
-def fill(store: Store, inputs: Inputs, options: Options, summary: Summary) -> None:
+def fill(store: Store, inputs: Logs, options: Options, summary: Summary) -> None:
     run = Run(inputs, while_reading(options), FOR_A_REPORT, summary, store=store)
     with closing(run.outputs()) as outputs:
         for _ in outputs:
             pass
 
 
-def completed_by_reading(inputs: Inputs, options: Options) -> Select:
+def completed_by_reading(inputs: Logs, options: Options) -> Select:
     """Read the inputs once, for what the filters must know before the first request."""
     with Store() as store:
         plain = replace(options, select=Select(), redact=None)

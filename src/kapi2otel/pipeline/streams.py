@@ -11,18 +11,18 @@ from kapi2otel.framing.versions import Versions
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Trouble
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import File, line_of
-from kapi2otel.pipeline.options import Options
-from kapi2otel.pipeline.samples import layout_of
-from kapi2otel.pipeline.writers import Findings
+from kapi2otel.options import Options
 from kapi2otel.sources.bookmarks import BEGINNING, Bookmarks, Place, Progress
 from kapi2otel.sources.compression import Damaged
-from kapi2otel.sources.copies import Copies
 from kapi2otel.sources.decoding import decode, until_damage
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.folders import Folders
 from kapi2otel.sources.follow import follow_set
 from kapi2otel.sources.inputs import POLL_SECONDS, Input, one_ahead
 from kapi2otel.sources.stop import Stop
+from kapi2otel.survey.copies import Copies
+from kapi2otel.survey.samples import layout_of
+from kapi2otel.survey.writers import Findings
 
 # How long a live block may lack its END before it is sent as it is.
 _END_PATIENCE_SECONDS = 60
@@ -31,7 +31,7 @@ _LAST_READ_SECONDS = 1
 
 
 @dataclass
-class Context:
+class RunContext:
     """What the streams of a run share."""
 
     options: Options
@@ -52,7 +52,7 @@ class _Stopped(Exception):
 
 
 class Stream:
-    def __init__(self, rotated: RotatedSet, findings: Findings, context: Context) -> None:
+    def __init__(self, rotated: RotatedSet, findings: Findings, context: RunContext) -> None:
         self.name = rotated.name
         self.inputs = rotated.inputs
         self.time = findings.begins_at

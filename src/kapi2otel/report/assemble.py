@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kapi2otel.diagnose.diagnosis import diagnose
+from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.report.analyses.episodes import episodes_section
 from kapi2otel.report.analyses.leases import leases_section
@@ -20,7 +21,6 @@ from kapi2otel.report.analyses.webhooks import webhooks_section
 from kapi2otel.report.context import Context
 from kapi2otel.report.model import ROWS, InputFacts, Section, Table
 from kapi2otel.report.screen import Screen, screen_of
-from kapi2otel.stages.select import Select
 from kapi2otel.store.database import Store
 
 # To add a table, write an analysis and give it a row here. They are shown in this order.

@@ -5,9 +5,9 @@ from functools import cached_property
 from itertools import takewhile
 
 from kapi2otel.diagnose.diagnosis import Diagnosis
+from kapi2otel.filters.select import Select
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.report.model import InputFacts
-from kapi2otel.stages.select import Select
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES
 

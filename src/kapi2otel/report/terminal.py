@@ -5,10 +5,10 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
+from kapi2otel.display.printing import COLOURS, indented, plain
 from kapi2otel.model import words
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Cell, Fit, Table
-from kapi2otel.report.printing import COLOURS, indented, plain
 from kapi2otel.report.screen import STORIES, Story, lists_of
 
 _ROWS = 5

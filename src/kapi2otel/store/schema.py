@@ -7,12 +7,12 @@ import msgspec
 from msgspec import inspect
 
 from kapi2otel.model.requests import Activity, Request
-from kapi2otel.store.tables import Line
+from kapi2otel.store.tables import LineRow
 
 # In the order of the fields of Rows.
 TABLES: dict[str, type[msgspec.Struct]] = {
     "all_requests": Request,
-    "all_lines": Line,
+    "all_lines": LineRow,
     "all_activity": Activity,
 }
 _NOT_STORED = "trace"

@@ -23,7 +23,7 @@ _TELLING = re.compile(
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-class Line(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class LineRow(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """A warning, an error, or any line that a rule knows."""
 
     time: int
@@ -62,11 +62,11 @@ def _without_trace(request: Request) -> Request:
     return msgspec.structs.replace(request, trace=None)
 
 
-def _line(log: LogRecord) -> Line:
+def _line(log: LogRecord) -> LineRow:
     says, attributes = words.gist(log), log.attributes
     is_cited = log.match is not None or log.severity >= ERROR
     caller = attributes.get("code.file.path")
-    return Line(
+    return LineRow(
         time=log.time,
         service=log.source.service,
         instance=log.source.instance,

@@ -13,12 +13,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from kapi2otel.filters.select import COLLECTION_DELETE, Select, Version
+from kapi2otel.filters.where import Alternatives, Condition
 from kapi2otel.model.columns import KEYS, time_as_text
 from kapi2otel.model.places import SERVES_THE_API
 from kapi2otel.model.routes import HEALTH_CHECKS, minor_version
 from kapi2otel.model.units import LATEST
-from kapi2otel.stages.select import COLLECTION_DELETE, Select, Version
-from kapi2otel.stages.where import Alternatives, Condition
 from kapi2otel.store.database import Store
 from kapi2otel.store.schema import literal
 

@@ -5,9 +5,8 @@ from kapi2otel.diagnose.detectors import (
     aggregated_api,
     authentication,
     authorization,
-    etcd_stalls,
+    etcd,
     exhausted,
-    failing_webhook,
     heavy_client,
     leader_lost,
     node_connection,
@@ -15,9 +14,10 @@ from kapi2otel.diagnose.detectors import (
     slower,
     storage,
     throttled,
-    timed_out,
+    timeouts,
     unreachable,
     watch_storm,
+    webhook,
 )
 
 # In the order in which they run. The last few use what the others found.
@@ -25,9 +25,9 @@ DETECTORS = {
     module.DETECTOR.kind: module.DETECTOR
     for module in (
         restart,
-        etcd_stalls,
+        etcd,
         storage,
-        failing_webhook,
+        webhook,
         node_connection,
         aggregated_api,
         heavy_client,
@@ -40,6 +40,6 @@ DETECTORS = {
         slower,
         unreachable,
         leader_lost,
-        timed_out,
+        timeouts,
     )
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kapi2otel.diagnose.chronic import separate
-from kapi2otel.diagnose.detectors.etcd_stalls import came_first
+from kapi2otel.diagnose.detectors.etcd import came_first
 from kapi2otel.diagnose.episode import (
     Detector,
     Episode,

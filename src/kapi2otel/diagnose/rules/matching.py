@@ -41,7 +41,7 @@ def _word_of(rule: Rule) -> bytes:
     return max(_words_in(rule.text), key=len)
 
 
-class Table:
+class RuleSet:
     """Rules, of which the first that fits is taken. Each is filed under one word of its text."""
 
     def __init__(self, rules: list[Rule]) -> None:
@@ -91,7 +91,7 @@ def _reason(rule: Rule, text: str) -> str | None:
     return None if rule.reasons else rule.reason
 
 
-KUBERNETES = Table(
+KUBERNETES = RuleSet(
     [
         *routine.ROUTINE,
         *any_component.LEASES,  # their errors quote the apiserver's
@@ -106,8 +106,8 @@ KUBERNETES = Table(
         *any_component.OF_CLIENTS,
     ]
 )
-ETCD_MEMBERS = Table([*etcd_members.MEMBERS, *any_component.ENDS])
-_ALL = Table([*KUBERNETES.rules, *etcd_members.MEMBERS])
+ETCD_MEMBERS = RuleSet([*etcd_members.MEMBERS, *any_component.ENDS])
+_ALL = RuleSet([*KUBERNETES.rules, *etcd_members.MEMBERS])
 _BEGINNINGS = tuple(
     quote + rule.text for rule in KUBERNETES.rules if rule.begins for quote in ("", '"')
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kapi2otel.diagnose.detectors import failing_webhook
+from kapi2otel.diagnose.detectors import webhook
 from kapi2otel.report.analyses.rankings import ranking
 from kapi2otel.report.context import Context
 from kapi2otel.report.model import Cell, Column, Fit, Section, Table
@@ -23,9 +23,9 @@ class FailingWebhook:
 
 def webhooks_section(context: Context) -> Section:
     # Counted as the episodes count them, so that one page has one number.
-    evidence = context.diagnosis.scene.of(*failing_webhook.KINDS)
+    evidence = context.diagnosis.scene.of(*webhook.KINDS)
     failures = {
-        each.items[0].subject: failing_webhook.failures_in(each)
+        each.items[0].subject: webhook.failures_in(each)
         for each in evidence.during(context.select.since, context.select.until).grouped_by(
             "subject"
         )
@@ -41,7 +41,7 @@ def webhooks_section(context: Context) -> Section:
     columns += map(Column, ("Failed open", "Failed closed", "Slow calls", "Total", "Max"))
     rows = []
     for name in names[: context.rows]:
-        counts, times = failures.get(name, failing_webhook.Failures(0, 0, 0)), timed.get(name)
+        counts, times = failures.get(name, webhook.Failures(0, 0, 0)), timed.get(name)
         numbers = counts.open, counts.total - counts.open, times.count if times else 0
         lengths = [times.total_ms, times.max_ms] if times else []
         durations = list(map(Cell.duration, lengths)) or [Cell.number(0)] * 2

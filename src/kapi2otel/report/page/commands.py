@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from kapi2otel.filters.where import Condition
 from kapi2otel.model.units import LATEST, MS
 from kapi2otel.report.context import Context
-from kapi2otel.stages.where import Condition
 from kapi2otel.store.database import Store
 
 _FACTS = """

@@ -7,13 +7,13 @@ from typing import Any
 import orjson
 
 from kapi2otel.diagnose.impact import HAS_FAILED
+from kapi2otel.display.waterfall import shown
 from kapi2otel.model.requests import Request, Work
 from kapi2otel.model.routes import operation_of
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS, in_ms
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Link
-from kapi2otel.report.waterfall import shown
 from kapi2otel.store.database import Store
 from kapi2otel.store.schema import literal
 

@@ -15,12 +15,12 @@ from kapi2otel.framing.layout import frame_sample
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import Source
 from kapi2otel.model.units import MINUTE, NEVER
-from kapi2otel.pipeline.samples import holds_any, layout_of, sampled
-from kapi2otel.sources.copies import has_own_time
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.inputs import Input
 from kapi2otel.sources.names import COMPONENTS, program_name
+from kapi2otel.survey.copies import has_own_time
+from kapi2otel.survey.samples import holds_any, layout_of, sampled
 
 _FIRST_ENTRIES = 20
 _END_BYTES = 32_768

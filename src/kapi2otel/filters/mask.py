@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from kapi2otel.filters.credentials import BODY, HINTS, IS_STATUS, folded, is_credential_name, masked
+from kapi2otel.filters.secret_errors import is_about_a_secret, without_values
 from kapi2otel.model.counts import Count
 from kapi2otel.model.records import STATUS_MESSAGE, CodePlace, LogRecord, Span
 from kapi2otel.model.requests import Records, Request
 from kapi2otel.model.text import MASK, Value, holding
-from kapi2otel.stages.credentials import BODY, HINTS, IS_STATUS, folded, is_credential_name, masked
-from kapi2otel.stages.secret_errors import is_about_a_secret, without_values
 
 MARK = "kapi2otel.masked"
 _HINTS = {*HINTS, "stringdata"}

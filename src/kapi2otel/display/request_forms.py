@@ -7,10 +7,10 @@ from typing import Any
 
 import orjson
 
+from kapi2otel.display.request_rows import Heading, Listing
 from kapi2otel.model import words
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS
-from kapi2otel.report.request_rows import Heading, Listing
 from kapi2otel.store.database import Store
 
 # A spreadsheet runs a cell that begins like a formula, but not after an apostrophe.

@@ -11,9 +11,9 @@ from kapi2otel.model.entries import Entry, Facts, Wants
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import Source
 from kapi2otel.model.units import MS
-from kapi2otel.pipeline.samples import sampled
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.inputs import Input
+from kapi2otel.survey.samples import sampled
 
 _MOST_SAMPLES = 2_000
 _AUDIT_ID = re.compile(r'(?:auditID|AuditId|"id)\\*": ?\\*"([^"\\]{1,64})')

@@ -6,8 +6,8 @@ name, so no value is let through, whatever it looks like.
 
 import re
 
+from kapi2otel.filters.credentials import closing_quote
 from kapi2otel.model.text import MASK
-from kapi2otel.stages.credentials import closing_quote
 
 _ABOUT_A_SECRET = re.compile(
     r'[Kk]ind\\*"?[=:] ?\\*"?Secret\b|\bSecret (?:in version )?\\*"|\bstringData\b'

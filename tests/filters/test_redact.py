@@ -5,7 +5,7 @@ import pytest
 from support import logs
 from support.common import INCIDENTS, invoke, report, write
 
-from kapi2otel.stages.redact import Redact
+from kapi2otel.filters.redact import Redact
 
 redact = Redact(b"key")
 

@@ -15,10 +15,10 @@ from kapi2otel.formats.components import component_in
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import ALL_IN_ONE, APISERVER, Source
 from kapi2otel.model.units import NEVER, SECOND
-from kapi2otel.pipeline.audit_match import samples_of, shared_requests
 from kapi2otel.sources import names
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.discovery import RotatedSet
+from kapi2otel.survey.audit_match import samples_of, shared_requests
 
 _OUT_OF_ORDER = SECOND  # events are written nearly in the order in which they end
 

@@ -9,12 +9,12 @@ from kapi2otel.formats import audit, clocks, etcd, plain, structured
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.places import ETCD, MINIKUBE, SERVES_THE_API
 from kapi2otel.model.units import DAY, SECOND
-from kapi2otel.pipeline.options import Options
-from kapi2otel.pipeline.overlaps import Overlaps
-from kapi2otel.pipeline.samples import holds_any, layout_of, sampled
-from kapi2otel.pipeline.writers import Findings, identified, relate_audit_logs
+from kapi2otel.options import Options
 from kapi2otel.sources.decoding import decode
 from kapi2otel.sources.discovery import RotatedSet
+from kapi2otel.survey.overlaps import Overlaps
+from kapi2otel.survey.samples import holds_any, layout_of, sampled
+from kapi2otel.survey.writers import Findings, identified, relate_audit_logs
 
 _ETCD_SIGN = re.compile(etcd.SIGN)
 _ZONE_MARKS = ('"ts', "(started", '" level=')

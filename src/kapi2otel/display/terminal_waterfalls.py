@@ -5,9 +5,9 @@ import math
 from rich.console import Console
 from rich.text import Text
 
+from kapi2otel.display.printing import COLOURS, indented, plain
+from kapi2otel.display.waterfall import Bar, Waterfall
 from kapi2otel.model import words
-from kapi2otel.report.printing import COLOURS, indented, plain
-from kapi2otel.report.waterfall import Bar, Waterfall
 
 _TIME_WIDTH, _CAUSE_WIDTH = 9, 11
 

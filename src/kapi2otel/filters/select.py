@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from kapi2otel.filters.where import Alternatives, Condition, by_key, holds
 from kapi2otel.model.columns import KEYS, Expression
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.requests import Records, Request
 from kapi2otel.model.routes import query_value
 from kapi2otel.model.units import NEVER, in_ms, rfc3339
-from kapi2otel.stages.where import Alternatives, Condition, by_key, holds
 
 
 class Version(NamedTuple):

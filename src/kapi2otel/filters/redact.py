@@ -12,12 +12,12 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from kapi2otel.filters.safe_words import IN_NAMES, IN_PROSE
 from kapi2otel.model.evidence import Match
 from kapi2otel.model.places import Source
 from kapi2otel.model.records import STATUS_MESSAGE, LogRecord, Span
 from kapi2otel.model.requests import Name, Prose, Records, Request, fields_of_type
 from kapi2otel.model.text import Value
-from kapi2otel.stages.safe_words import IN_NAMES, IN_PROSE
 
 _HEX = "[0-9a-fA-F]"
 _UUID = re.compile(rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}")

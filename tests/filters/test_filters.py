@@ -1,9 +1,9 @@
 from support import logs
 from support.common import MS, SECOND, at, records_of, write
 
+from kapi2otel.filters.select import Select
+from kapi2otel.filters.shift import Shift
 from kapi2otel.model.counts import LeftOut
-from kapi2otel.stages.select import Select
-from kapi2otel.stages.shift import Shift
 
 START = at("2024-03-04T10:00")
 

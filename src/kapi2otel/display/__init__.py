@@ -1,0 +1,1 @@
+"""What `requests` and `show` print, and writing to a terminal."""

@@ -1,0 +1,1 @@
+"""What must be known of the inputs before they are read: year, zone, writer and copies."""

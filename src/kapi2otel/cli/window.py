@@ -10,8 +10,6 @@ from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.units import EPOCH, NEVER, utc
 
-Period = tuple[int, int]
-
 
 @dataclass(frozen=True)
 class Window:
@@ -30,14 +28,16 @@ class Window:
             flag: str(each) for flag, each in typed.items() if isinstance(each, time | timedelta)
         }
 
-    def applied_to(self, select: Select, log: Period | None = None) -> Select:
+    def applied_to(self, select: Select, log: tuple[int, int] | None = None) -> Select:
         since = self._instant(self.since, "--since", log) or 0
         until = self._instant(self.until, "--until", log) or NEVER
         if since > until:
             raise click.UsageError("--since is later than --until.")
         return replace(select, since=since, until=until)
 
-    def _instant(self, typed: TypedTime | None, flag: str, log: Period | None) -> int | None:
+    def _instant(
+        self, typed: TypedTime | None, flag: str, log: tuple[int, int] | None
+    ) -> int | None:
         if isinstance(typed, datetime):
             return self._exact(typed, flag)
         if typed is None or log is None:

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from kapi2otel.diagnose.coverage import Period
+from kapi2otel.diagnose.coverage import Covered
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model.units import HOUR, MINUTE, SECOND
@@ -54,7 +54,7 @@ def _longest_pause_in_one_input(stream: EvidenceSet, scene: Scene) -> int:
     return max(HOUR, scene.period_of(EvidenceSet(stream.items[:1])).length)
 
 
-def _lasts_throughout(stream: EvidenceSet, period: Period) -> bool:
+def _lasts_throughout(stream: EvidenceSet, period: Covered) -> bool:
     bursts = stream.bursts(_ONE_BURST)
     pauses = [later.start - earlier.end for earlier, later in pairwise(bursts)]
     edge = max(stream.start - period.start, period.end - stream.end)
@@ -67,7 +67,7 @@ def _lasts_throughout(stream: EvidenceSet, period: Period) -> bool:
     return len(bursts) >= _IRREGULAR_BURSTS or max(rhythm) <= 1.25 * min(rhythm)
 
 
-def _is_in_the_background(usual: EvidenceSet, period: Period, scene: Scene) -> bool:
+def _is_in_the_background(usual: EvidenceSet, period: Covered, scene: Scene) -> bool:
     """Tell whether the rest went well meanwhile. People also paste the middle of an outage."""
     is_long = period.length >= LONG_ENOUGH
     if requests := scene.coverage.requests(period.start, period.end):
@@ -76,7 +76,7 @@ def _is_in_the_background(usual: EvidenceSet, period: Period, scene: Scene) -> b
     return not (is_dense and 4 * usual.count > period.entries)
 
 
-def _surges(stream: EvidenceSet, period: Period) -> EvidenceSet:
+def _surges(stream: EvidenceSet, period: Covered) -> EvidenceSet:
     """Return what came at several times the rate at which the stream usually peaks."""
     starts = [each.start for each in stream.items]
     totals = [0, *accumulate(each.count for each in stream.items)]
@@ -107,7 +107,7 @@ def _surges(stream: EvidenceSet, period: Period) -> EvidenceSet:
     return EvidenceSet(each for surge in surges for each in _core(surge))
 
 
-def _are_its_larger_bursts(surges: list[EvidenceSet], stream: EvidenceSet, period: Period) -> bool:
+def _are_its_larger_bursts(surges: list[EvidenceSet], stream: EvidenceSet, period: Covered) -> bool:
     """Bursts of random size have large ones among them, from the start of the input to its end."""
     if len(surges) < 3 or not _IRREGULAR_BURSTS <= len(stream.bursts(MINUTE)) <= 4 * len(surges):
         return False

@@ -40,7 +40,7 @@ class Instance(NamedTuple):
     lines: int | None
 
 
-class Period(NamedTuple):
+class Covered(NamedTuple):
     start: int
     end: int
     entries: int
@@ -73,9 +73,9 @@ class Coverage:
             counts.seconds.append(second)
             counts.requests.append(counts.requests[-1] + requests)
             counts.fast_writes.append(counts.fast_writes[-1] + writes)
-        minutes: dict[str, list[Period]] = {}
+        minutes: dict[str, list[Covered]] = {}
         for service, *minute in store.each(_BY_MINUTE):
-            minutes.setdefault(service, []).append(Period(*minute))
+            minutes.setdefault(service, []).append(Covered(*minute))
         self._periods = {service: _periods(some) for service, some in minutes.items()}
 
     @property
@@ -93,12 +93,12 @@ class Coverage:
         counts = self._by_second.get(instance, _BySecond())
         return counts.between(counts.fast_writes, -(-start // SECOND), end // SECOND - 1)
 
-    def periods(self, service: str) -> Intervals[Period]:
+    def periods(self, service: str) -> Intervals[Covered]:
         """Return the times that a service's lines cover, or with OF_REQUESTS the requests."""
         return self._periods.get(service, Intervals([]))
 
 
-def _periods(minutes: list[Period]) -> Intervals[Period]:
+def _periods(minutes: list[Covered]) -> Intervals[Covered]:
     """Join minutes into periods. A stray entry far from the rest moves neither end."""
     periods = []
     for chain in Intervals(minutes).chains(_ANOTHER_TIME):
@@ -108,6 +108,6 @@ def _periods(minutes: list[Period]) -> Intervals[Period]:
     return Intervals(periods)
 
 
-def _joined(parts: list[Period]) -> Period:
+def _joined(parts: list[Covered]) -> Covered:
     end, entries = max(part.end for part in parts), sum(part.entries for part in parts)
-    return Period(parts[0].start, end, entries)
+    return Covered(parts[0].start, end, entries)

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import cache
 
-from kapi2otel.diagnose.coverage import OF_REQUESTS, Coverage, Period
+from kapi2otel.diagnose.coverage import OF_REQUESTS, Coverage, Covered
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.rules.queries import FIELDS, create_evidence
 from kapi2otel.filters.select import Select
@@ -92,15 +92,15 @@ class Scene:
 
         return evidence.where(is_later)
 
-    def period_of(self, evidence: EvidenceSet) -> Period:
+    def period_of(self, evidence: EvidenceSet) -> Covered:
         """Return the time for which the input could have shown such evidence."""
         first = evidence.items[0]
         has_requests = self.coverage.requests(evidence.start, evidence.end) > 0
         service = OF_REQUESTS if has_requests and evidence.requests else first.service
         periods = self.coverage.periods(service).overlapping(evidence.start, evidence.end)
         if not periods:
-            return Period(evidence.start, evidence.end, evidence.count)
-        return Period(periods[0].start, periods[-1].end, sum(each.entries for each in periods))
+            return Covered(evidence.start, evidence.end, evidence.count)
+        return Covered(periods[0].start, periods[-1].end, sum(each.entries for each in periods))
 
     def replicas(self, start: int, end: int) -> list[str]:
         """Return the apiservers whose input covers some of this time."""

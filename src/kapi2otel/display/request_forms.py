@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
+import msgspec
 
 from kapi2otel.display.request_rows import Heading, Listing
 from kapi2otel.model import words
@@ -24,9 +24,7 @@ def as_records(store: Store, listing: Listing) -> Iterator[dict[str, Any]]:
 
 
 def as_json(store: Store, listing: Listing) -> Iterator[bytes]:
-    return (
-        orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in as_records(store, listing)
-    )
+    return (msgspec.json.encode(row) + b"\n" for row in as_records(store, listing))
 
 
 def as_csv(store: Store, listing: Listing) -> Iterator[bytes]:

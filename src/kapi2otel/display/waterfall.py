@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-import orjson
+import msgspec
 
 from kapi2otel.model import words
 from kapi2otel.model.places import Source
@@ -94,7 +94,7 @@ def as_json(request: Request) -> str:
         ]
         for bar in lay_out(request).rows
     ]
-    return orjson.dumps(bars).decode()
+    return msgspec.json.encode(bars).decode()
 
 
 def shown(text: str) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import orjson
+import msgspec
 
 from kapi2otel.model.routes import query_value
 from kapi2otel.model.text import Value
@@ -121,8 +121,8 @@ def json_value(text: str) -> Any:
     """Decode JSON, or return None if it is not. A line out of an array keeps its comma."""
     text = text.removesuffix(",")
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         try:  # slower, but takes stray bytes and raw control characters
             return json.loads(text, strict=False)
         except (ValueError, RecursionError):

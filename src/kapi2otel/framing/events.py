@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import orjson
+import msgspec
 
 from kapi2otel.formats import audit
 from kapi2otel.formats.catalog import ANCHOR, START
@@ -163,6 +163,6 @@ def _unlisted_text(record: Mapping[str, Any]) -> str | None:
 
 def as_json(value: Any) -> str:
     try:
-        return orjson.dumps(value).decode()
-    except orjson.JSONEncodeError:
+        return msgspec.json.encode(value).decode()
+    except UnicodeError:
         return json.dumps(value, separators=(",", ":"))

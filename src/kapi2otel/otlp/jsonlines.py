@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-import orjson
+import msgspec
 
 from kapi2otel.model.records import SEVERITY_NAMES, LogRecord, Span, Trace
 from kapi2otel.model.text import Value
@@ -36,9 +36,7 @@ def _attributes(attributes: Mapping[str, Value]) -> list[dict[str, Any]]:
     return list(map(_attribute, attributes, attributes.values()))
 
 
-def _dump(value: object) -> bytes:
-    # The copy is compact: orjson's own result keeps a buffer of several KiB.
-    return bytes(memoryview(orjson.dumps(value)))
+_dump = msgspec.json.Encoder().encode
 
 
 def encode_trace(trace: Trace) -> list[bytes]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-import orjson
+import msgspec
 
 from kapi2otel.diagnose.impact import HAS_FAILED
 from kapi2otel.display.waterfall import shown
@@ -67,7 +67,7 @@ def held_requests(report: Report, links: list[Link]) -> dict[str, Any]:
 
 
 def _size(value: object) -> int:
-    written = orjson.dumps(value)
+    written = msgspec.json.encode(value)
     return len(written) + 5 * written.count(b"<") + 1
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
-import orjson
+import msgspec
 
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.model import words
@@ -67,7 +67,7 @@ def _inputs(report: Report) -> list[InstanceRow]:
 
 def _as_script(data: dict[str, Any]) -> str:
     """Inside a script element, only "<" can begin anything."""
-    return orjson.dumps(data).decode().replace("<", "\\u003c")
+    return msgspec.json.encode(data).decode().replace("<", "\\u003c")
 
 
 def _link_of(episode: Episode) -> Link | None:

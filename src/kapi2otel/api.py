@@ -49,8 +49,7 @@ def read_requests(
     where: str | Iterable[str] = (),
 ) -> Iterator[dict[str, Any]]:
     """Yield the rows of `kapi2otel requests --json`. The arguments are those of `read_log`."""
-    from kapi2otel.display.request_forms import as_records
-    from kapi2otel.display.request_rows import each_request
+    from kapi2otel.display.listing import as_records, each_request
     from kapi2otel.pipeline.storing import apply_filters, fill
     from kapi2otel.store.database import Store
 

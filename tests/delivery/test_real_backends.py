@@ -16,7 +16,7 @@ from support.receivers import Answer, GrpcReceiver
 from kapi2otel.delivery import endpoints
 from kapi2otel.delivery.grpc import GrpcExporter
 from kapi2otel.delivery.http import HttpExporter
-from kapi2otel.diagnose.verdict import Verdict
+from kapi2otel.delivery.replies import Outcome
 
 
 def attempt(receiver, answer):
@@ -48,9 +48,9 @@ def test_a_named_log_store_that_is_down_says_that_traces_wait(http):
 @pytest.mark.parametrize(
     ("message", "verdict"),
     [
-        ("stream '{a}' has structured metadata too large: '70000' bytes", Verdict.INVALID),
-        ("span age exceeds the maximum", Verdict.INVALID),
-        ("http: request body too large", Verdict.TOO_LARGE),
+        ("stream '{a}' has structured metadata too large: '70000' bytes", Outcome.INVALID),
+        ("span age exceeds the maximum", Outcome.INVALID),
+        ("http: request body too large", Outcome.TOO_LARGE),
     ],
 )
 def test_only_a_400_about_the_whole_request_is_split(message, verdict, http):
@@ -81,7 +81,7 @@ def test_a_long_partial_success_is_read(http):
 def test_a_servers_own_unavailable_is_retried_whatever_it_says():
     with GrpcReceiver() as receiver:
         answer = Answer("unavailable", "failed to connect to all addresses: bad certificate")
-        assert attempt(receiver, answer).verdict == Verdict.TRY_AGAIN
+        assert attempt(receiver, answer).outcome == Outcome.TRY_AGAIN
 
 
 def test_the_timeout_is_for_the_whole_batch(monkeypatch):
@@ -97,7 +97,7 @@ def test_the_timeout_is_for_the_whole_batch(monkeypatch):
         endpoint = endpoints.resolve("traces", base_url=f"127.0.0.1:{server.getsockname()[1]}")
         reply = HttpExporter(endpoint).attempt(b"")
     assert (
-        reply.verdict == Verdict.TRY_AGAIN and "300 ms (OTEL_EXPORTER_OTLP_TIMEOUT" in reply.reason
+        reply.outcome == Outcome.TRY_AGAIN and "300 ms (OTEL_EXPORTER_OTLP_TIMEOUT" in reply.reason
     )
 
 

@@ -21,8 +21,7 @@ from support.logs import START, after
 
 import kapi2otel
 from kapi2otel import limits
-from kapi2otel.store.database import Store
-from kapi2otel.store.memory import store_memory
+from kapi2otel.store.database import Store, store_memory
 from kapi2otel.store.schema import literal
 
 

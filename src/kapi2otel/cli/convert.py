@@ -1,6 +1,7 @@
 """`kapi2otel convert`"""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -8,9 +9,9 @@ import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.delivery.files import writing_otlp
+from kapi2otel.delivery.files import naming_failures, replacing
 from kapi2otel.otlp import jsonlines
-from kapi2otel.otlp.batches import Encoder
+from kapi2otel.otlp.batches import Batch, Batcher, Encoder, OtlpSignal
 from kapi2otel.otlp.resources import Resources
 from kapi2otel.pipeline.export import Export
 
@@ -47,8 +48,8 @@ def convert(
     outputs = chain(read, export.episodes(store, reading.options, reading.summary))
     resources = Resources(reading.resource_attributes)
     with ExitStack() as files:
-        spans = files.enter_context(writing_otlp(output, "traces", resources))
-        records = logs_output and files.enter_context(writing_otlp(logs_output, "logs", resources))
+        spans = files.enter_context(_writing_otlp(output, "traces", resources))
+        records = logs_output and files.enter_context(_writing_otlp(logs_output, "logs", resources))
         for batch in outputs:
             for encoded in batch.products:
                 for trace in encoded.traces:
@@ -57,3 +58,18 @@ def convert(
                     records.add(encoded.logs)
             if batch.is_quiet:
                 spans.flush()
+
+
+@contextmanager
+def _writing_otlp(path: Path, signal: OtlpSignal, resources: Resources) -> Iterator[Batcher]:
+    """Open a file for the encoded items of one signal."""
+    with replacing(path) as file:
+
+        def write(batch: Batch) -> None:
+            with naming_failures(path):
+                file.write(jsonlines.encode_line(signal, batch, resources))
+                file.flush()
+
+        batcher = Batcher(jsonlines.LINE_BYTES, write)
+        yield batcher
+        batcher.flush()

@@ -30,7 +30,7 @@ from kapi2otel.options import Options
 from kapi2otel.pipeline.options import Product, View
 from kapi2otel.pipeline.run import Output, Run, periods_of
 from kapi2otel.pipeline.summary import Summary
-from kapi2otel.sources.outputs import is_a_log
+from kapi2otel.sources.discovery import is_a_log
 from kapi2otel.survey.logs import Logs, find_inputs, needs_a_first_reading
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.storing import stored
 from kapi2otel.delivery.files import replacing
-from kapi2otel.display import request_forms, request_rows
+from kapi2otel.display import listing
 from kapi2otel.pipeline.storing import FOR_A_REPORT
 
 
@@ -47,15 +47,15 @@ def requests(
         raise click.UsageError("Give only one of --csv, --json and --parquet.")
     reading.lists_fast_requests = True
     store = stored(reading, FOR_A_REPORT, writing=[parquet], keys=by or ())
-    listing = request_rows.groups(by) if by else request_rows.each_request()
+    rows = listing.groups(by) if by else listing.each_request()
     if parquet:
         with replacing(parquet) as file:
-            store.write_parquet(listing.query(times_as_text=False), file)
+            store.write_parquet(rows.query(times_as_text=False), file)
         reading.closing_lines.append(f"Wrote {parquet}.")
         return
-    form = request_forms.as_table if by else request_forms.as_lines
-    form = request_forms.as_csv if as_csv else request_forms.as_json if as_json else form
+    form = listing.as_table if by else listing.as_lines
+    form = listing.as_csv if as_csv else listing.as_json if as_json else form
     output = sys.stdout.buffer  # UTF-8, whatever the terminal's own encoding
-    for part in form(store, listing):
+    for part in form(store, rows):
         output.write(part)
     output.flush()

@@ -22,7 +22,7 @@ from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Encoder, OtlpSignal
 from kapi2otel.otlp.resources import Resources
 from kapi2otel.pipeline.export import Export
-from kapi2otel.sources.stop import Stop
+from kapi2otel.sources.inputs import Stop
 
 _OPTIONS: list[Callable[[Command], Command]] = [
     click.option(

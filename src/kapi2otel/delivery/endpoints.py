@@ -4,6 +4,8 @@ import base64
 import ipaddress
 import os
 import re
+import socket
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
@@ -164,3 +166,18 @@ def _parse_headers(text: str | None) -> dict[str, str]:
     if not all(equals for _, equals, _ in pairs):
         raise SettingError(f"{_PREFIX}HEADERS is not valid. Write it as NAME=VALUE,NAME=VALUE.")
     return {unquote(name).strip().lower(): unquote(value).strip() for name, _, value in pairs}
+
+
+def expects_tls(endpoint: Endpoint) -> bool:
+    """Tell whether an endpoint that was given as http:// answers a TLS handshake."""
+    url = urlsplit(endpoint.url)
+    if url.scheme != "http":
+        return False
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts no one, so the handshake fails early
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    try:
+        with socket.create_connection((url.hostname, url.port or 80), timeout=1) as connection:
+            context.wrap_socket(connection, server_hostname=url.hostname).close()
+    except OSError as error:
+        return isinstance(error, ssl.SSLCertVerificationError)
+    return True

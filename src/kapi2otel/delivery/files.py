@@ -10,9 +10,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from kapi2otel.errors import Error
-from kapi2otel.otlp import jsonlines
-from kapi2otel.otlp.batches import Batch, Batcher, OtlpSignal
-from kapi2otel.otlp.resources import Resources
 
 
 @contextmanager
@@ -48,18 +45,3 @@ def naming_failures(path: Path) -> Iterator[None]:
         raise Error(
             f"cannot write {path}: {error.strerror}. Any earlier version of it is unchanged."
         ) from None
-
-
-@contextmanager
-def writing_otlp(path: Path, signal: OtlpSignal, resources: Resources) -> Iterator[Batcher]:
-    """Open a file for the encoded items of one signal."""
-    with replacing(path) as file:
-
-        def write(batch: Batch) -> None:
-            with naming_failures(path):
-                file.write(jsonlines.encode_line(signal, batch, resources))
-                file.flush()
-
-        batcher = Batcher(jsonlines.LINE_BYTES, write)
-        yield batcher
-        batcher.flush()

@@ -14,16 +14,15 @@ from collections.abc import Callable
 from functools import partial
 
 from kapi2otel import limits
-from kapi2otel.delivery.endpoints import GRPC, Endpoint
+from kapi2otel.delivery.endpoints import GRPC, Endpoint, expects_tls
 from kapi2otel.delivery.replies import TLS_REMEDY, Outcome, Reply, Transport
 from kapi2otel.delivery.set_aside import FailedBatch, SetAside
-from kapi2otel.delivery.tls import expects_tls
 from kapi2otel.errors import DeliveryError
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Trouble
 from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Batch, OtlpSignal, count_of, halves, size_of
 from kapi2otel.otlp.resources import SCOPE, Resources
-from kapi2otel.sources.stop import Stop
+from kapi2otel.sources.inputs import Stop
 
 # A quarter of the 4 MiB that gRPC servers take by default.
 BATCH_BYTES = limits.MIB

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.evidence_sets import Intervals
 from kapi2otel.model.units import HOUR, MINUTE, SECOND, SLOW
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from kapi2otel.diagnose.episode import Detector, Episode
-from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.evidence_sets import Intervals
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.units import MINUTE, SECOND
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from statistics import median_low
 
 from kapi2otel.diagnose.episode import Detector, Episode
-from kapi2otel.diagnose.evidence_sets import EvidenceSet
-from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.units import MINUTE, SECOND

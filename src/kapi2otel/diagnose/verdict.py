@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 from kapi2otel.diagnose.chronic import separate
 from kapi2otel.diagnose.citations import cite
 from kapi2otel.diagnose.episode import Episode
-from kapi2otel.diagnose.evidence_sets import EvidenceSet
-from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
 from kapi2otel.diagnose.rules.queries import FLOOD
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.filters.select import Select

@@ -1,11 +1,16 @@
 """etcd's own log: its lines in JSON or console form, and the text form of 3.4 and before."""
 
 import re
+from functools import cache
+from typing import Any
 
-from kapi2otel.formats import clocks, etcd_parser, gotext
+from lark import Lark, LarkError, Transformer, v_args
+
+from kapi2otel.formats import clocks, gotext
+from kapi2otel.formats.grammar import grammar_text
 from kapi2otel.model.counts import Count
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
-from kapi2otel.model.facts import EtcdTrace
+from kapi2otel.model.facts import EtcdStep, EtcdTrace
 from kapi2otel.model.places import ETCD
 from kapi2otel.model.records import DEBUG, ERROR, FATAL, INFO, WARN
 from kapi2otel.model.text import Value, clip_values
@@ -32,6 +37,46 @@ SIGN = (
 )
 _KEY = re.compile(r'(?<!\w)key:"([^"]*)"(?: range_end:"([^"]*)")?')
 _SEVERITIES = {"C": FATAL, "F": FATAL, "P": FATAL, "E": ERROR, "W": WARN, "D": DEBUG, "T": DEBUG}
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Any, Any]):
+    def title(self, number: str, operation: str) -> tuple[int, str]:
+        return int(number), str(operation)
+
+    def field(self, key: str, value: str = "") -> tuple[str, str]:
+        return str(key), str(value)
+
+    def detail(self, *fields: tuple[str, str]) -> dict[str, str]:
+        return dict(fields)
+
+    def step(self, number: str, name: str, detail: dict[str, str] | None, took: str) -> EtcdStep:
+        return EtcdStep(name[1:-2], detail or {}, gotext.duration(took) or 0)
+
+    def slow_call(
+        self, prefix: str | None, request: str, response: str | None, took: str
+    ) -> dict[str, str]:
+        """The names are those of the same message in JSON."""
+        return {
+            "prefix": str(prefix or ""),
+            "request": gotext.unquote(request),
+            "response": gotext.unquote(response or '""'),
+            "took": str(took),
+        }
+
+
+@cache
+def _parser() -> Lark:
+    rules = ["title", "detail", "step", "slow_call"]
+    return Lark(grammar_text("etcd"), parser="lalr", start=rules, transformer=_Builder())
+
+
+def _parse(rule: str, text: object) -> Any:
+    """Return what the builder makes of a text, or None if it does not fit the rule."""
+    try:
+        return _parser().parse(text, start=rule) if isinstance(text, str) else None
+    except LarkError:
+        return None
 
 
 def wrote(entry: Entry, attributes: dict[str, Value]) -> bool:
@@ -68,18 +113,16 @@ def _instant(text: object) -> int | None:
 
 
 def _trace(body: str, attributes: dict[str, Value]) -> EtcdTrace | None:
-    title = etcd_parser.parse("title", body)
+    title = _parse("title", body)
     start, took = (
         _instant(attributes.get("start")),
         gotext.duration(str(attributes.get("duration"))),
     )
     printed = gotext.json_value(str(attributes.get("steps", "[]")))
-    fields = etcd_parser.parse("detail", attributes.get("detail") or "{}")
+    fields = _parse("detail", attributes.get("detail") or "{}")
     if not title or not start or took is None or not 0 <= took < DAY or fields is None:
         return None
-    steps = (
-        [etcd_parser.parse("step", step) for step in printed] if isinstance(printed, list) else []
-    )
+    steps = [_parse("step", step) for step in printed] if isinstance(printed, list) else []
     if None in steps:
         return None
     keys = [
@@ -118,7 +161,7 @@ def add_text_line(
     entry: Entry, severity: int, body: str, attributes: dict[str, Value], facts: Facts
 ) -> None:
     """Add a message of the text form, which has its numbers in its words."""
-    call = etcd_parser.parse("slow_call", body) if body.endswith(" to execute") else None
+    call = _parse("slow_call", body) if body.endswith(" to execute") else None
     add_line(entry, severity, body, attributes | clip_values(call or {}), facts)
     if call and call["prefix"] and facts.wants.traces and (read := _slow_read(call, entry.time)):
         facts.counts[Count.ETCD_TRACES] += 1

@@ -9,7 +9,7 @@ from kapi2otel.delivery.state_file import StateFile
 from kapi2otel.otlp.batches import Batcher, Encoded
 from kapi2otel.pipeline.run import Output
 from kapi2otel.sources.bookmarks import Checkpoint
-from kapi2otel.sources.stop import Stop
+from kapi2otel.sources.inputs import Stop
 
 # A batch that is not full goes out after this long, and the position is saved as often.
 _FLUSH_SECONDS = 0.5

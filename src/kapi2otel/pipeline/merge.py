@@ -10,8 +10,7 @@ from kapi2otel import limits
 from kapi2otel.model.entries import Entry
 from kapi2otel.model.units import NEVER
 from kapi2otel.pipeline.streams import Stream
-from kapi2otel.sources.inputs import POLL_SECONDS
-from kapi2otel.sources.stop import Stop
+from kapi2otel.sources.inputs import POLL_SECONDS, Stop
 
 _LOOK_FOR_NEW_FILES_SECONDS = 1.0
 

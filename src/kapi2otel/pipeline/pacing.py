@@ -13,7 +13,7 @@ from kapi2otel.model.requests import Records
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.otlp.batches import Encoded, Encoder
 from kapi2otel.pipeline.run import Output
-from kapi2otel.sources.stop import Stop
+from kapi2otel.sources.inputs import Stop
 
 _MOST_BEHIND = 5 * SECOND
 _LONGEST_NAP = 0.2

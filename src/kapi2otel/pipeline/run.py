@@ -26,14 +26,12 @@ from kapi2otel.pipeline.steps import Result, build_requests, passes_the_filters,
 from kapi2otel.pipeline.streams import RunContext, Stream
 from kapi2otel.pipeline.summary import Summary
 from kapi2otel.pipeline.workers import Workers, choose_jobs
-from kapi2otel.rebuild.failures import FailureQuota
 from kapi2otel.rebuild.joins import Joiner
-from kapi2otel.rebuild.parts import Joined
+from kapi2otel.rebuild.parts import FailureQuota, Joined
 from kapi2otel.sources.bookmarks import Bookmarks, Checkpoint, State
 from kapi2otel.sources.compression import is_compressed
 from kapi2otel.sources.discovery import RotatedSet
-from kapi2otel.sources.inputs import POLL_SECONDS, Input
-from kapi2otel.sources.stop import Stop
+from kapi2otel.sources.inputs import POLL_SECONDS, Input, Stop
 from kapi2otel.survey.examine import examine
 from kapi2otel.survey.logs import Logs
 from kapi2otel.survey.samples import has_audit_events

@@ -21,9 +21,9 @@ from kapi2otel.model.units import SECOND
 from kapi2otel.pipeline.options import Plan, Product, nothing
 from kapi2otel.pipeline.summary import Tally, tally_of
 from kapi2otel.rebuild.describe import describe, describe_fast
-from kapi2otel.rebuild.failures import FailureQuota
-from kapi2otel.rebuild.links import link
+from kapi2otel.rebuild.ids import link
 from kapi2otel.rebuild.parts import (
+    FailureQuota,
     Joined,
     Part,
     block_part,

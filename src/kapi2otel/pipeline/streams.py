@@ -1,5 +1,6 @@
 """One rotated set, read into batches of dated entries."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,10 +8,9 @@ from dataclasses import dataclass
 from kapi2otel.dating.calendar import Calendar
 from kapi2otel.framing.framer import Framer
 from kapi2otel.framing.rows import read_rows
-from kapi2otel.framing.versions import Versions
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Trouble
 from kapi2otel.model.entries import Entry
-from kapi2otel.model.places import File, line_of
+from kapi2otel.model.places import File, Source, line_of
 from kapi2otel.options import Options
 from kapi2otel.sources.bookmarks import BEGINNING, Bookmarks, Place, Progress
 from kapi2otel.sources.compression import Damaged
@@ -18,16 +18,42 @@ from kapi2otel.sources.decoding import decode, until_damage
 from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.sources.folders import Folders
 from kapi2otel.sources.follow import follow_set
-from kapi2otel.sources.inputs import POLL_SECONDS, Input, one_ahead
-from kapi2otel.sources.stop import Stop
+from kapi2otel.sources.inputs import POLL_SECONDS, Input, Stop, one_ahead
 from kapi2otel.survey.copies import Copies
 from kapi2otel.survey.samples import layout_of
 from kapi2otel.survey.writers import Findings
+
+_VERSION = re.compile(r'(?:\] |"msg":")Version: (v\d[\w.+-]{1,60})')
+
 
 # How long a live block may lack its END before it is sent as it is.
 _END_PATIENCE_SECONDS = 60
 # How long a live input is still read after a stop, to take in what was just written.
 _LAST_READ_SECONDS = 1
+
+
+class Versions:
+    def __init__(self) -> None:
+        self._versioned: dict[Source, Source] = {}
+
+    def add_to(self, entries: list[Entry]) -> None:
+        """Give each source its version. Its first lines come before the announcement."""
+        announced = {
+            entry: found[1]
+            for entry in entries
+            if entry.line_count == 1 and not entry.format.is_block and "Version: v" in entry.text
+            if (found := _VERSION.search(entry.text, 0, 300))
+        }
+        for entry, version in announced.items():
+            self._versioned.setdefault(entry.source, entry.source._replace(version=version))
+        plain = versioned = None
+        for entry in entries if self._versioned else ():
+            if entry in announced:
+                self._versioned[entry.source] = entry.source._replace(version=announced[entry])
+                plain = None
+            if entry.source is not plain or versioned is None:
+                plain, versioned = entry.source, self._versioned.get(entry.source, entry.source)
+            entry.source = versioned
 
 
 @dataclass

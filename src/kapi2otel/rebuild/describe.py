@@ -15,7 +15,7 @@ from kapi2otel.model.routes import (
 )
 from kapi2otel.model.text import clip
 from kapi2otel.rebuild import ids, vocabulary
-from kapi2otel.rebuild.elections import elected_lease, renew_deadline
+from kapi2otel.rebuild.deadlines import elected_lease, renew_deadline
 from kapi2otel.rebuild.etcd_spans import etcd_spans, identity_of
 from kapi2otel.rebuild.parts import Joined, Part, Role
 from kapi2otel.rebuild.spans import Tree, build_tree

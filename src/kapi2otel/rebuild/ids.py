@@ -1,11 +1,17 @@
-"""Deterministic trace and span ids. What goes into them is part of the contract."""
+"""Deterministic ids, which are part of the contract, and the trace that a log record names."""
 
 import re
 from hashlib import blake2b
 
+from kapi2otel.model.records import LogRecord
+
 _UUID = re.compile("-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4, 12)))
 _ZERO_UUID = "00000000-0000-0000-0000-000000000000"
 _HASHES = {size: blake2b(digest_size=size) for size in (8, 16)}  # quicker to copy than to make
+
+
+_KEYS = ("audit-ID", "auditID", "audit-id")
+_IN_TEXT = re.compile(r'audit(?:-?ID=|-id=|:)"([^"\\]{1,64})')
 
 
 def trace_id(audit_id: str, identity: str, salt: str) -> str:
@@ -34,3 +40,19 @@ def _digest(text: str, size: int) -> str:
     digest = _HASHES[size].copy()
     digest.update(text.encode("utf-8", "backslashreplace"))
     return digest.hexdigest()
+
+
+def named_audit_id(log: LogRecord) -> str | None:
+    for key in _KEYS:
+        if value := log.attributes.get(key):
+            return str(value)
+    found = _IN_TEXT.search(log.body)
+    return found[1] if found else None
+
+
+def link(logs: list[LogRecord], salt: str) -> None:
+    lacks_the_keys = frozenset(_KEYS).isdisjoint
+    for index, log in enumerate(logs):
+        if "audit" in log.body or not lacks_the_keys(log.attributes):
+            if audit_id := named_audit_id(log):
+                logs[index] = log._replace(trace_id=linked_trace_id(audit_id, salt))

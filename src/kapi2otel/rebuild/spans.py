@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.records import STATUS_MESSAGE, Span, SpanKind
-from kapi2otel.model.routes import METHODS, is_stream, route_of
+from kapi2otel.model.routes import METHODS, Route, is_stream, route_of
 from kapi2otel.model.text import SURELY_SHORT, Value, clip, clip_values
 from kapi2otel.rebuild import cause, ids, timing
-from kapi2otel.rebuild.attributes import add_request_attributes, field_attributes
 from kapi2otel.rebuild.cause import Blame, milliseconds
 from kapi2otel.rebuild.deadlines import ran_out_of_time
 from kapi2otel.rebuild.etcd_spans import attach
@@ -16,6 +15,17 @@ from kapi2otel.rebuild.timing import Node
 from kapi2otel.rebuild.vocabulary import HANDLERS
 
 _LONGEST_NAME = 250
+
+
+_CONVENTIONS = {
+    "url": "url.path",
+    "user-agent": "user_agent.original",
+    "client": "client.address",
+    "method": "http.request.method",
+    "protocol": "network.protocol.version",
+}
+_COUNTS = frozenset({"count", "len", "size", "limit", "Depth", "object-count", "event-count"})
+_CONVERTED = _COUNTS | {"protocol", "firstWrite", "err", "error"}
 
 
 class Tree(NamedTuple):
@@ -248,3 +258,40 @@ def _add_request(
     name = f"{METHODS.get(verb, 'HTTP')} {route.template}".rstrip()[:_LONGEST_NAME]
     spans.insert(0, Span(span_id, None, name, "server", start, end, clip_values(attributes), error))
     return blame
+
+
+def field_attributes(fields: dict[str, str]) -> dict[str, Value]:
+    attributes: dict[str, Value] = {}
+    for key, text in fields.items():
+        value = _convert(key, text) if key in _CONVERTED else text
+        if value != "":
+            attributes[_CONVENTIONS.get(key, key)] = value
+    return attributes
+
+
+def _convert(key: str, text: str) -> Value:
+    if key == "protocol":
+        return "2" if text == "HTTP/2.0" else text.removeprefix("HTTP/")
+    if key == "firstWrite":
+        return text == "true"
+    if key in _COUNTS:
+        return int(text) if text.isdecimal() and len(text) < 19 else text
+    return "" if text == "<nil>" and key in ("err", "error") else text
+
+
+def add_request_attributes(attributes: dict[str, Value], verb: str, route: Route) -> None:
+    """Add the method and route, and whatever an older release leaves to be read from the URL."""
+    attributes["http.request.method"] = METHODS.get(verb, "_OTHER")
+    attributes["url.scheme"] = "https"  # no log says so, but the plain port is gone since 1.20
+    if verb not in METHODS:
+        attributes["http.request.method_original"] = verb
+    attributes.setdefault("verb", "LIST" if verb == "LIST" else METHODS.get(verb, verb))
+    if route.template:
+        attributes["http.route"] = route.template
+        attributes.setdefault("resource", route.resource)
+        if route.subresource:
+            attributes.setdefault("subresource", route.subresource)
+        if route.namespace:
+            attributes.setdefault("namespace", route.namespace)
+        if route.name:
+            attributes.setdefault("name", route.name)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kapi2otel.diagnose.detectors.restart import upgrade_in
 from kapi2otel.diagnose.diagnosis import Diagnosis
 from kapi2otel.diagnose.episode import Change, Episode
-from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.evidence_sets import Intervals
 from kapi2otel.model import words
 from kapi2otel.model.places import CONTROL_PLANE
 from kapi2otel.model.units import MINUTE, SECOND, rfc3339

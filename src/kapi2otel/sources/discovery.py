@@ -283,3 +283,17 @@ class Watcher:
             return False
         del self._not_logs[found.name]
         return True
+
+
+def is_a_log(path: str) -> bool:
+    """Tell whether a file holds a log, or may, going by its content and then by its name."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return False
+    with suppress(InputError):
+        found = open_path(path)
+        head = next(found.peek(), b"")
+        if is_own_output(head):
+            return False
+        if archives.is_archive(head) or why_not_a_log(found, head, named=True) is None:
+            return True
+    return names.rotation(path)[0].endswith(".log")

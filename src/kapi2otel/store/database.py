@@ -3,12 +3,14 @@
 It lives in a private folder, which is removed when it is closed. It never uses the network.
 """
 
+import os
 import shutil
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain, count, starmap
 from pathlib import Path
@@ -21,7 +23,6 @@ from kapi2otel import limits
 from kapi2otel.model.requests import Request
 from kapi2otel.sources.scratch import using_scratch
 from kapi2otel.store import schema
-from kapi2otel.store.memory import store_memory
 from kapi2otel.store.schema import literal
 from kapi2otel.store.tables import Rows, encoded
 
@@ -184,3 +185,16 @@ def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
 
 def _cursor(database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     return database.cursor().execute(_FOR_EACH_CONNECTION)
+
+
+def store_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Leave half of what there is to Python and the workers."""
+    return min([limits.STORE_MEMORY, *(size // 2 for size in _ceilings(cgroup) if size > 0)])
+
+
+def _ceilings(cgroup: Path) -> Iterator[int]:
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            yield int((cgroup / file).read_text())
+    if sys.platform != "win32":
+        yield os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -5,15 +5,15 @@ apiserver's only if its name or its content says so, and is otherwise named afte
 log belongs to the apiserver log that shares its ids, else to the nearest in the tree of folders.
 """
 
+import re
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import PurePath
 
 from kapi2otel.dating.calendar import Opening
-from kapi2otel.formats import audit, console, plain
-from kapi2otel.formats.components import component_in
+from kapi2otel.formats import audit, console, etcd, klog, plain
 from kapi2otel.model.entries import Entry
-from kapi2otel.model.places import ALL_IN_ONE, APISERVER, Source
+from kapi2otel.model.places import ALL_IN_ONE, APISERVER, ETCD, Source
 from kapi2otel.model.units import NEVER, SECOND
 from kapi2otel.sources import names
 from kapi2otel.sources.decoding import decode
@@ -21,6 +21,31 @@ from kapi2otel.sources.discovery import RotatedSet
 from kapi2otel.survey.audit_match import samples_of, shared_requests
 
 _OUT_OF_ORDER = SECOND  # events are written nearly in the order in which they end
+
+
+# The first that is found wins. k3s runs the others in its own process, so it comes before them.
+_SIGNS = {
+    "k3s": r'(?:msg="|\] )Starting k3s |msg="Running kube-apiserver |k3s is up and run',
+    "rke2": r'msg="Starting rke2 ',
+    APISERVER: r"[ /](?:httplog|instance|storage_scheduling|apf_controller|cacher)\.go:\d"
+    r'|[ ,]url:/api|"etcd-client"|etcd3"',
+    ETCD: etcd.SIGN,
+    "kube-controller-manager": r"[ /](?:controllermanager|garbagecollector|replica_set"
+    r"|node_lifecycle_controller|deployment_controller|resource_quota_monitor)\.go:\d",
+    "kube-scheduler": r"Starting Kubernetes Scheduler|[ /](?:schedule_one|scheduler)\.go:\d"
+    r'|: "Scheduling[ "]',
+    "kubelet": r"[ /](?:kubelet|kubelet_node_status|kuberuntime_manager|pod_workers)\.go:\d",
+    "kube-proxy": r"[ /](?:proxier|server_others)\.go:\d",
+}
+# Any server that is built on the apiserver's library may log these, so they are asked last.
+_LIKELY_THE_APISERVER = re.compile(
+    r"[ /](?:alloc|dispatcher|storage_rbac|handler_proxy|\w*available_controller|crd_finalizer"
+    r"|genericapiserver)\.go:\d|quota admission added evaluator|external host was not specified"
+    r"|apiserver (?:received an error|was unable to)|[Pp]ost-timeout activity|abort while handling"
+    r"|Unable to authenticate the request|createTransport failed.{0,80}:2379|\] etcdserver: "
+)
+_KLOG = re.compile(klog.HEADER)
+_PATTERNS = {component: re.compile(sign) for component, sign in _SIGNS.items()}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -182,3 +207,11 @@ def _nearness(audit_log: Findings, server: Findings) -> tuple[bool, int, bool]:
     names_its_host = len(host) > 1 and any(each.instance.endswith(host) for each in server.writers)
     shared = {ours, *ours.parents} & {theirs, *theirs.parents}
     return names_its_host, len(shared), ours == theirs
+
+
+def component_in(text: str) -> str:
+    """Return the program that a sample of a log is plainly from, or nothing."""
+    found = next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), "")
+    if found == ETCD and _KLOG.search(text):  # each line of a mixed log is judged by itself
+        return APISERVER
+    return found or (APISERVER if _LIKELY_THE_APISERVER.search(text) else "")

@@ -8,15 +8,14 @@ from kapi2otel.diagnose.episode import (
     Detector,
     Episode,
 )
-from kapi2otel.diagnose.evidence_sets import EvidenceSet
-from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import CONTROL_PLANE, CONTROLLERS, SERVES_THE_API
 from kapi2otel.model.units import SECOND
-from kapi2otel.rebuild.elections import USUAL_DEADLINE
+from kapi2otel.rebuild.deadlines import USUAL_DEADLINE
 
 _RETRY = 3 * SECOND  # client-go tries every 2 s, with jitter
 _TOGETHER = 30 * SECOND  # leaders that one outage cuts off have deadlines of different lengths

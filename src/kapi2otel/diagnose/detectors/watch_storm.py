@@ -10,8 +10,7 @@ from kapi2otel.diagnose.episode import (
     lies_within,
     within_a_major,
 )
-from kapi2otel.diagnose.evidence_sets import EvidenceSet
-from kapi2otel.diagnose.intervals import Intervals
+from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind

@@ -1,21 +1,67 @@
-"""The rows of `requests` as a table for a terminal, as CSV and as JSON Lines."""
+"""The rows of `requests`, one for each request or group: as a table, as CSV and as JSON Lines."""
 
 import csv
 import io
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from kapi2otel.display.request_rows import Heading, Listing
 from kapi2otel.model import words
+from kapi2otel.model.columns import COLUMNS, KEYS, time_as_text
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS
 from kapi2otel.store.database import Store
+from kapi2otel.store.percentiles import by_group
 
 # A spreadsheet runs a cell that begins like a formula, but not after an apostrophe.
 _FORMULA = "^ *[-=+@\t\r\uff1d\uff0b\uff0d\uff20]"
 _WIDEST_KEY = 60
+
+
+class Heading(NamedTuple):
+    name: str
+    sql: str
+    kind: str
+
+
+_MEASURES = [
+    *(Heading(name, name, "number") for name in ("requests", "failed", "throttled")),
+    *(
+        Heading(f"{name}_ms", f"round({name} / 1e6, 3)", "number")
+        for name in ("p50", "p99", "max", "total")
+    ),
+]
+
+
+class Listing(NamedTuple):
+    columns: list[Heading]
+    source: str  # what follows FROM
+
+    def query(self, *, times_as_text: bool = True) -> str:
+        def cell(column: Heading) -> str:
+            if column.kind != "time":
+                return column.sql
+            return time_as_text(column.sql) if times_as_text else f"timezone('UTC', {column.sql})"
+
+        cells = ", ".join(f'{cell(column)} AS "{column.name}"' for column in self.columns)
+        return f"SELECT {cells} FROM {self.source}"
+
+
+def each_request() -> Listing:
+    columns = [Heading(column.name, column.sql, column.kind) for column in COLUMNS]
+    return Listing(columns, "listed ORDER BY NOT has_ended, start, id")
+
+
+def groups(keys: list[str]) -> Listing:
+    """Count the requests that ended: in order of time if that is a key, and else the most first."""
+    chosen = [KEYS[key] for key in keys]
+    cells = [f'{each.sql} AS "{each.name}"' for each in chosen if each.name != "status"]
+    rows = f"SELECT {', '.join([*cells, 'status', 'latency'])} FROM listed WHERE has_ended"
+    order = [each.name for each in chosen if each.kind == "time"]
+    order += ["requests DESC", *(f'"{key}"' for key in keys)]
+    columns = [Heading(each.name, f'"{each.name}"', each.kind) for each in chosen]
+    return Listing(columns + _MEASURES, f"({by_group(rows, keys)}) ORDER BY {', '.join(order)}")
 
 
 def as_records(store: Store, listing: Listing) -> Iterator[dict[str, Any]]:

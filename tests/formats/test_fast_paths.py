@@ -12,7 +12,7 @@ from support.common import report, write
 from support.logs import after
 
 from kapi2otel import limits
-from kapi2otel.formats import access, audit_batches
+from kapi2otel.formats import access, audit
 from kapi2otel.model.entries import Wants
 from kapi2otel.options import Options
 from kapi2otel.pipeline.options import View, as_they_are
@@ -84,7 +84,7 @@ def test_audit_events(events):
     )
     exported = "".join(json.dumps({"message": line}) + "\n" for line in text.splitlines())
     for form in (text, exported):
-        with patch.object(audit_batches, "read_usual_events", none_is_usual):
+        with patch.object(audit, "_read_fast_events", none_is_usual):
             general = seen(form)
         assert seen(form) == general
 

@@ -11,8 +11,8 @@ from kapi2otel.model.entries import Entry, Facts, Format, Wants
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import column_of, line_of
 from kapi2otel.model.requests import Request
-from kapi2otel.model.routes import Route, api_verb, client_of, query_facts
-from kapi2otel.model.text import Value
+from kapi2otel.model.routes import Route, api_verb, client_of, is_stream, query_facts, route_of
+from kapi2otel.model.text import Value, clip
 from kapi2otel.model.units import DAY, MS, SLOW
 
 _UP_TO_1_17 = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\w+)")
@@ -31,8 +31,7 @@ _UNITS = {"µs": 1000, "ms": MS}
 _OLD_CLIENT = re.compile(r" \[\[?(?P<userAgent>.{0,1100}?)\]? (?P<srcIP>\S{1,60})\]\Z")
 
 
-def read_request(body: str, attributes: Mapping[str, Value], time: int) -> LoggedRequest | None:
-    """Read the message of an access line that was written at `time`."""
+def _read_request(entry: Entry, body: str, attributes: Mapping[str, Value]) -> LoggedRequest | None:
     pairs = attributes if "latency" in attributes else _unstructured_pairs(body)
     latency = gotext.duration(str(pairs.get("latency")))
     if latency is None or not 0 <= latency < 365 * DAY or "URI" not in pairs:
@@ -47,18 +46,36 @@ def read_request(body: str, attributes: Mapping[str, Value], time: int) -> Logge
         "apf_fs": pairs.get("apf_fs"),
     }
     path, _, query = uri.partition("?")
+    path, status = unquote(path), gotext.small_number(pairs.get("resp"))
+    route, agent = route_of(path), str(pairs.get("userAgent") or pairs.get("UserAgent") or "")
+    asked = query_facts(api_verb(verb, route, query), query)
     return LoggedRequest(
+        start=entry.time - latency,
+        end=entry.time,
+        instance=entry.source.instance,
+        file=entry.file.name,
+        line=line_of(entry.position),
         is_audited=False,
         identity=f"{audit_id} {verb} {uri} {latency} {port}",
         audit_id=audit_id,
-        verb=verb,
-        path=unquote(path),
-        query=query,
-        start=time - latency,
-        end=time,
-        status=gotext.small_number(pairs.get("resp")),
-        agent=str(pairs.get("userAgent") or pairs.get("UserAgent") or ""),
+        agent=agent,
+        client=client_of(agent),
         address=address.strip("[]"),
+        logged_verb=verb,
+        verb=api_verb(verb, route, query),
+        path=clip(path),
+        query=clip(query),
+        group=route.group,
+        resource=route.resource,
+        subresource=route.subresource,
+        namespace=route.namespace,
+        name=route.name,
+        is_stream=is_stream(verb, path, query, status),
+        is_unbounded=asked.is_unbounded,
+        reads=asked.reads,
+        is_dry_run=asked.is_dry_run,
+        status=status,
+        error=f"HTTP {status}" if (status or 0) >= 400 else None,
         # Priority and fairness times only what it lets in.
         was_admitted="apf_execution_time" in pairs and pairs.get("resp") == 429,
         timeout=gotext.asked_timeout(query),
@@ -150,7 +167,7 @@ def add_request(entry: Entry, body: str, attributes: Mapping[str, Value], facts:
 
 
 def _add_request(entry: Entry, body: str, attributes: Mapping[str, Value], facts: Facts) -> None:
-    if facts.wants.traces and (request := read_request(body, attributes, entry.time)):
+    if facts.wants.traces and (request := _read_request(entry, body, attributes)):
         facts.requests.append((request, entry.origin()))
 
 

@@ -1,17 +1,18 @@
-"""Audit events (audit.k8s.io/v1). Their request and response bodies are never passed on."""
+"""The audit log (audit.k8s.io/v1). audit_events.py reads each of its events."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
-from urllib.parse import unquote
 
-from kapi2otel.formats import audit_batches, clocks, gotext
+from kapi2otel.formats import audit_events, clocks
+from kapi2otel.formats.audit_events import instant, request_of
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
-from kapi2otel.model.facts import LoggedRequest, Target
+from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import column_of, line_of
-from kapi2otel.model.text import valid_unicode
+from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, SLOW, utc
 
 # What is left of an audit event, or is one in a vendor's form, may hold a body, and so is not text.
 DEBRIS = re.compile(
@@ -20,13 +21,6 @@ DEBRIS = re.compile(
 
 WITHHELD = "…[the rest of this audit event may hold a body, and is withheld]"
 
-LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
-FAILED_OPEN_ANNOTATION = "failed-open."
-UNTIMED_ANNOTATION = "kapi2otel/untimed"  # see cloud_audit.py
-NO_QUERY_ANNOTATION = "kapi2otel/no-query"
-_TARGET_KEYS = ("resource", "subresource", "namespace", "name", "apiGroup")
-_UNAUTHORIZED, _FORBIDDEN = 401, 403
-_AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit events
 _BEFORE_BODIES = re.compile(
     r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object|"annotations").)*+'
 )
@@ -44,82 +38,13 @@ def is_the_rest_of_one(line: str) -> bool:
     return debris is not None and "auditID" not in line[: debris.start()]
 
 
-def is_last_stage(stage: object, status: int | None) -> bool:
-    # A request that fails authentication has only the one event.
-    is_refusal = stage == "ResponseStarted" and status == _UNAUTHORIZED
-    return stage in ("ResponseComplete", "Panic") or is_refusal
-
-
-def read_event(event: Mapping[str, Any]) -> LoggedRequest | None:
-    # Up to 1.8 an event has one time, in whole seconds.
-    only_time = "" if "stageTimestamp" in event else _text(event, "timestamp")
-    received = clocks.timestamp(only_time or _text(event, "requestReceivedTimestamp"))
-    finished = clocks.timestamp(only_time or _text(event, "stageTimestamp"))
-    if not received or not finished or received.instant is None or finished.instant is None:
-        return None
-    audit_id = _text(event, "auditID")[:_AUDIT_ID_LENGTH]
-    response, target = _object(event, "responseStatus"), _object(event, "objectRef")
-    annotations = _object(event, "annotations")
-    addresses = event.get("sourceIPs")
-    address = _clean(addresses[0]) if isinstance(addresses, list) and addresses else ""
-    own_attributes = {
-        "impersonatedUser": _text(_object(event, "impersonatedUser"), "username"),
-        "client.address": address,
-        "name": _text(target, "name"),  # the URL of a create does not hold it
-    }
-    path, _, query = _text(event, "requestURI").partition("?")
-    status = gotext.small_number(response.get("code"))
-    decision = annotations.get("authorization.k8s.io/decision")
-    request = LoggedRequest(
-        is_audited=True,
-        identity=f"{audit_id} {received.instant}",
-        audit_id=audit_id,
-        verb=_text(event, "verb").upper(),
-        path=unquote(path),
-        query=query,
-        start=received.instant,
-        end=max(received.instant, finished.instant),
-        status=status,
-        agent=_text(event, "userAgent"),
-        address=address,
-        error=_text(response, "message"),
-        user=_text(_object(event, "user"), "username"),
-        impersonated_user=own_attributes["impersonatedUser"],
-        granted_by=audit_batches.granted_by(_text(annotations, "authorization.k8s.io/reason")),
-        deprecated=_text(annotations, "k8s.io/removed-release")
-        or _text(annotations, "k8s.io/deprecated"),
-        was_admitted=status == _FORBIDDEN and decision == "allow",
-        has_dry_run_option=_has_dry_run_option(_object(event, "requestObject")),
-        shows_query=NO_QUERY_ANNOTATION not in annotations,
-        target=Target(*[_text(target, key) for key in _TARGET_KEYS]) if target else None,
-        timeout=gotext.asked_timeout(query),
-        is_timed=not only_time and UNTIMED_ANNOTATION not in annotations,
-        failed_open=tuple(
-            _clean(name)
-            for key, name in annotations.items()
-            if key.startswith(FAILED_OPEN_ANNOTATION)
-        ),
-        attributes={key: value for key, value in own_attributes.items() if value},
-        timings=gotext.durations(annotations, LATENCY_ANNOTATION),
-    )
-    # The proxy to an aggregated API ends a stream by a panic, and the event makes up a 500.
-    if request.error.endswith("abort Handler") and request.is_stream:
-        request.status, request.error = 200, ""
-    return request
-
-
-def _has_dry_run_option(body: Mapping[str, Any]) -> bool:
-    options = body if body.get("kind") == "DeleteOptions" else _object(body, "deleteOptions")
-    return bool(options.get("dryRun"))
-
-
 def _read(entry: Entry, facts: Facts) -> None:
     if entry.line_count == 1:
         _read_one(entry, facts)
         return
     first = line_of(entry.position)
     places = [(number, 0) for number in range(first, first + entry.line_count)]
-    others = audit_batches.read_usual_events(entry, places, facts)
+    others = _read_fast_events(entry, places, facts)
     for index, line in _lines_at(others, entry.text):
         time = _clock(line).instant or entry.time
         facts.times.append(time)
@@ -134,11 +59,46 @@ def _read_many(entries: list[Entry], facts: Facts) -> None:
         text = "\n".join(each.text for each in singles)
         batch = replace(singles[0], text=text, line_count=len(singles))
         places = [(line_of(each.position), column_of(each.position)) for each in singles]
-        others = audit_batches.read_usual_events(batch, places, facts)
+        others = _read_fast_events(batch, places, facts)
         done = set(singles).difference(singles[index] for index in others)
     for entry in entries:
         if entry not in done:
             _read(entry, facts)
+
+
+def _read_fast_events(batch: Entry, places: list[tuple[int, int]], facts: Facts) -> Sequence[int]:
+    """The fast path: read the events that will be no spans, and return the indexes of the others.
+
+    `places` has the line and column of each. A property test holds this equal to `_read_one`.
+    """
+    wants = facts.wants
+    events = audit_events.decoded_lines(batch.text, batch.line_count) if wants.traces else []
+    ends = [instant(event.stage_timestamp) for event in events]
+    if not events or utc(min(ends)).year <= FIRST_YEAR or utc(max(ends)).year >= LAST_YEAR:
+        return range(batch.line_count)
+    ended = {event.audit_id for event in events if event.stage == "ResponseComplete"}
+    slow = timedelta(microseconds=min(SLOW, wants.slow_after) // 1000)
+    source, file = batch.source, batch.file.name
+    others, fast = [], 0
+    for index, event in enumerate(events):
+        if event.stage == "ResponseComplete" or event.is_last_stage:
+            status = event.response_status.code
+            took = event.stage_timestamp - event.request_received_timestamp
+            if status >= 500 or status == 429 or (took >= slow and event.verb != "watch"):
+                others.append(index)
+                continue
+            fast += 1
+            is_wanted = wants.fast_requests
+        else:
+            is_wanted = wants.unfinished_requests and event.audit_id not in ended
+        if is_wanted:
+            facts.fast_requests.append(request_of(event, source, file, *places[index]))
+    read = len(events) - len(others)
+    facts.counts[Count.AUDIT_EVENTS] += read
+    facts.counts[LeftOut.FAST_AUDIT_EVENT] += fast
+    facts.counts[LeftOut.EARLY_AUDIT_EVENT] += read - fast
+    facts.times += ends
+    return others
 
 
 def _lines_at(indexes: Sequence[int], text: str) -> Iterator[tuple[int, str]]:
@@ -152,8 +112,7 @@ def _lines_at(indexes: Sequence[int], text: str) -> Iterator[tuple[int, str]]:
 
 
 def _read_one(entry: Entry, facts: Facts) -> None:
-    event = gotext.json_value(entry.text)
-    request = read_event(event) if isinstance(event, dict) else None
+    request = read_event(entry)
     if request is None:
         reason = "this audit event is cut short, changed, or not in Kubernetes' own form"
         facts.add_unparsed(entry, _without_bodies(entry.text), reason)
@@ -161,13 +120,16 @@ def _read_one(entry: Entry, facts: Facts) -> None:
     facts.counts[Count.AUDIT_EVENTS] += 1
     if not facts.wants.traces:
         facts.counts[LeftOut.TRACES_NOT_WANTED] += 1
-    elif not is_last_stage(event.get("stage"), request.status):
-        facts.counts[LeftOut.EARLY_AUDIT_EVENT] += 1
-        if facts.wants.unfinished_requests:
-            request.has_ended = request.is_timed = False
-            facts.requests.append((request, entry.origin()))
-    else:
+        return
+    facts.counts[LeftOut.EARLY_AUDIT_EVENT] += not request.has_ended
+    if request.has_ended or facts.wants.unfinished_requests:
         facts.requests.append((request, entry.origin()))
+
+
+def read_event(entry: Entry) -> LoggedRequest | None:
+    event = audit_events.decoded(entry.text)
+    place = entry.file.name, line_of(entry.position), column_of(entry.position)
+    return audit_events.logged(request_of(event, entry.source, *place), event) if event else None
 
 
 def _without_bodies(text: str) -> str:
@@ -185,21 +147,6 @@ def _clock(text: str) -> Clue:
 
 def _continues(entry: Entry, previous: str, line: str) -> bool:
     return not previous.endswith("}}")
-
-
-def _object(owner: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    value = owner.get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def _text(owner: Mapping[str, Any], key: str) -> str:
-    return _clean(owner.get(key))
-
-
-def _clean(value: object) -> str:
-    if not isinstance(value, str):
-        return ""
-    return value if value.isascii() else valid_unicode(value)
 
 
 AUDIT = Format(

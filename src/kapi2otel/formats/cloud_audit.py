@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kapi2otel.formats import audit, clocks, gotext
+from kapi2otel.formats import audit_events, clocks, gotext
 from kapi2otel.model.routes import route_of
 from kapi2otel.model.units import rfc3339
 
@@ -64,13 +64,18 @@ def _from_gke(record: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in record.items()
         if key.startswith("labels.")
     }
-    kept = (audit.LATENCY_ANNOTATION, audit.FAILED_OPEN_ANNOTATION, "k8s.io/", "authorization.")
+    kept = (
+        audit_events.LATENCY_ANNOTATION,
+        audit_events.FAILED_OPEN_ANNOTATION,
+        "k8s.io/",
+        "authorization.",
+    )
     pairs = labels.items() if isinstance(labels, dict) else ()
     annotations = {key: value for key, value in pairs if key.startswith(kept)}
-    annotations[audit.NO_QUERY_ANNOTATION] = "true"
-    total = gotext.duration(str(annotations.get(f"{audit.LATENCY_ANNOTATION}total")))
+    annotations[audit_events.NO_QUERY_ANNOTATION] = "true"
+    total = gotext.duration(str(annotations.get(f"{audit_events.LATENCY_ANNOTATION}total")))
     if total is None:
-        annotations[audit.UNTIMED_ANNOTATION] = "true"
+        annotations[audit_events.UNTIMED_ANNOTATION] = "true"
     moment = clocks.timestamp(_at(record, "timestamp") or None)
     end = moment.instant if moment else None
     name, code = payload("resourceName"), payload("status.code") or "0"

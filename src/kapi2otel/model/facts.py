@@ -1,9 +1,8 @@
 """What entries state, before anything is joined or inferred."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kapi2otel.model.routes import is_stream
+from kapi2otel.model.requests import Request
 from kapi2otel.model.text import Value
 
 THROTTLED = "Too many requests, please try again later"  # as priority and fairness answers
@@ -33,16 +32,6 @@ class Block(NamedTuple):
     has_offsets: bool = False  # its steps count from its start, as in a legacy block
 
 
-class Target(NamedTuple):
-    """The object or collection that a request is about."""
-
-    resource: str = ""
-    subresource: str = ""
-    namespace: str = ""
-    name: str = ""
-    group: str = ""
-
-
 class Timeout(NamedTuple):
     """A line that says that the server gave up on a request."""
 
@@ -51,46 +40,26 @@ class Timeout(NamedTuple):
     audit_id: str
 
 
-@dataclass(slots=True, kw_only=True)
-class LoggedRequest:
-    """What one access line or audit event says of a whole request."""
+class LoggedRequest(Request, kw_only=True):
+    """A request as one access line or audit event tells of it, with what only its span needs."""
 
-    is_audited: bool  # otherwise an access line tells of it
     identity: str  # what its ids are made from, if it has no block
-    audit_id: str
-    verb: str  # in upper case: an HTTP method or an API verb
-    path: str
-    query: str
-    start: int
-    end: int
-    status: int | None
+    logged_verb: str  # in upper case: an HTTP method or an API verb
     agent: str
-    address: str
-    error: str = ""
-    user: str = ""
-    impersonated_user: str = ""
-    granted_by: str = ""
-    deprecated: str = ""
-    was_admitted: bool = False
-    has_dry_run_option: bool = False  # a delete or an eviction asks for one in its body
     shows_query: bool = True  # false where an export dropped it
     timeout: int | None = None  # that the client asked for
-    is_timed: bool = True  # false where an export dropped one of the two times
-    has_ended: bool = True
-    failed_open: tuple[str, ...] = ()  # the webhooks that were skipped
-    target: Target | None = None  # only an audit event states it
-    attributes: dict[str, Value] = field(default_factory=dict)  # for its span, besides the above
-    timings: dict[str, int] = field(default_factory=dict)  # latencies, by their logged names
+    attributes: dict[str, Value]  # besides those that its fields give
+    timings: dict[str, int]  # latencies, by their logged names
 
     @property
-    def is_stream(self) -> bool:
-        return is_stream(self.verb, self.path, self.query, self.status)
+    def message(self) -> str:
+        return (self.error or "") if self.has_message else ""
 
     @property
     def is_the_servers_failure(self) -> bool:
         """A 429 is one too, unless it is a disruption budget's answer to an eviction."""
         if self.status == 429:
-            return not self.path.endswith("/eviction") or self.error.startswith(THROTTLED)
+            return not self.path.endswith("/eviction") or self.message.startswith(THROTTLED)
         return (self.status or 0) >= 500
 
 

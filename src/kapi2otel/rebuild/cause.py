@@ -184,7 +184,7 @@ def presume_refusal(blame: Blame, requests: list[LoggedRequest]) -> None:
     if any(request.status == 401 for request in requests):
         cause = "auth"
     # A 429 with a message comes from a handler.
-    elif all(request.status == 429 and not request.error for request in requests):
+    elif all(request.status == 429 and not request.has_message for request in requests):
         cause = "queue"
     else:
         return

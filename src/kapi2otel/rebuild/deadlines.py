@@ -25,7 +25,7 @@ def ran_out_of_time(requests: list[LoggedRequest], handler: tuple[str, int] | No
     """Presume a timeout from the length of a request, or of its handler's name and duration."""
     for request in requests:
         # A read's response may have begun, and so have a good status. A write's cannot.
-        if request.verb not in _READS and 200 <= (request.status or 0) < 500:
+        if request.logged_verb not in _READS and 200 <= (request.status or 0) < 500:
             return False
         if 400 <= (request.status or 0) < 500:
             return False

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.model.facts import LoggedRequest, Target
+from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import APISERVER, Origin, column_of, line_of
 from kapi2otel.model.records import Trace
-from kapi2otel.model.requests import Request, Wait, WebhookCall, Work
+from kapi2otel.model.requests import Request, RequestFacts, Wait, WebhookCall, Work
 from kapi2otel.model.routes import (
     api_verb,
     client_of,
     operation_of,
-    query_facts,
     route_of,
 )
 from kapi2otel.model.text import clip
@@ -149,34 +148,21 @@ def _add_block(request: Request, main: Part, root: Node) -> None:
 
 def _add_logged(request: Request, logged: LoggedRequest) -> None:
     """Add what an access line or audit event says. The audit event comes last, and knows most."""
-    route = route_of(logged.path)
-    if not request.is_logged_whole:
-        request.path, request.query = clip(logged.path), clip(logged.query)
-        request.is_stream = logged.is_stream
-    request.is_logged_whole, request.is_audited = True, logged.is_audited
-    request.audit_id = logged.audit_id or request.audit_id
-    request.user, request.impersonated_user = logged.user, logged.impersonated_user
-    request.granted_by, request.deprecated = logged.granted_by, logged.deprecated
-    request.failed_open, request.has_ended = logged.failed_open, logged.has_ended
-    request.is_timed = logged.is_timed or request.has_block
-    request.status = request.status or logged.status
-    if logged.is_audited:
-        request.verb, request.address = logged.verb.lower(), logged.address or request.address
-    else:
-        request.verb = api_verb(logged.verb, route, logged.query)
-        request.address = request.address or logged.address
-    if logged.shows_query:
-        asked = query_facts(request.verb, logged.query)
-        request.is_unbounded, request.reads, request.is_dry_run = asked
-    request.is_dry_run |= logged.has_dry_run_option
-    target = logged.target or Target(*route[1:])
-    request.resource, request.subresource = target.resource, target.subresource
-    request.namespace, request.name = target.namespace, target.name or request.name
-    request.group = target.group
-    if (request.status or 0) >= 400:
-        request.was_admitted |= logged.was_admitted
-        if not request.has_message:
-            request.error = clip(logged.error) or f"HTTP {request.status}"
+    status, error = request.status, request.error if request.has_message else None
+    was_admitted, is_unbounded = request.was_admitted, request.is_unbounded
+    for name in RequestFacts.__struct_fields__:
+        if (value := getattr(logged, name)) != "":
+            setattr(request, name, value)
+    # Where they differ, the access line has what the client got, and a block says why.
+    request.status = status or logged.status
+    if error or (request.status or 0) < 400:
+        request.error = error
+    elif not logged.has_message:
+        request.error = f"HTTP {request.status}"
+    request.was_admitted |= was_admitted
+    request.is_unbounded = logged.is_unbounded if logged.shows_query else is_unbounded
+    request.is_timed |= request.has_block
+    request.is_logged_whole = True
 
 
 def _add_lease(request: Request, agent: str, timeout: int | None) -> None:

@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 from kapi2otel import limits
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
 from kapi2otel.model.places import Origin
-from kapi2otel.model.routes import METHODS, api_verb, operation_of, route_of
+from kapi2otel.model.routes import METHODS, operation_of
 from kapi2otel.model.units import MINUTE, SLOW
 from kapi2otel.rebuild import vocabulary
 from kapi2otel.rebuild.deadlines import ran_out_of_time
@@ -126,15 +126,15 @@ def etcd_part(trace: EtcdTrace, origin: Origin) -> Part:
 def may_have_a_trace(request: LoggedRequest, slow_after: int) -> bool:
     """Tell whether a request is slow, or timed out so that its handler may have been."""
     is_slow = request.end - request.start >= min(SLOW, slow_after)
-    return request.verb != "WATCH" and request.has_ended and (is_slow or request.status == 504)
+    return (
+        request.logged_verb != "WATCH" and request.has_ended and (is_slow or request.status == 504)
+    )
 
 
 def failure_of(request: LoggedRequest) -> str:
     if not (request.has_ended and request.is_the_servers_failure):
         return ""
-    route = route_of(request.path)
-    verb = api_verb(request.verb, route, request.query)
-    operation = operation_of(verb, route.resource, route.subresource, request.path)
+    operation = operation_of(request.verb, request.resource, request.subresource, request.path)
     return f"{operation} {request.status}"
 
 
@@ -142,7 +142,7 @@ def request_part(request: LoggedRequest, origin: Origin, slow_after: int = SLOW)
     is_slow = request.end - request.start >= slow_after
     return Part(
         Role.AUDIT if request.is_audited else Role.ACCESS,
-        METHODS.get(request.verb, ""),
+        METHODS.get(request.logged_verb, ""),
         request.audit_id,
         request.path,
         request.agent or "unknown",  # as a block has it

@@ -231,7 +231,7 @@ def _add_request(
             attributes["audit-id"] = request.audit_id
     if first.query:
         attributes["url.query"] = first.query
-    verb = str(handler.attributes.get("verb", first.verb)) if handler else first.verb
+    verb = str(handler.attributes.get("verb", first.logged_verb)) if handler else first.logged_verb
     add_request_attributes(attributes, verb, route)
     if first.is_stream:
         attributes["kapi2otel.stream"] = True
@@ -245,7 +245,7 @@ def _add_request(
     status = next((request.status for request in requests if request.status), None)
     if status:
         attributes["http.response.status_code"] = status
-        message = next((request.error for request in requests if request.error), "")
+        message = next((request.message for request in requests if request.message), "")
         if any(request.is_the_servers_failure for request in requests):
             attributes["error.type"] = str(status)
             error = clip(message or f"HTTP {status}")

@@ -6,16 +6,18 @@ an access line that was not joined to the event on the way has the same id and p
 
 import msgspec
 
+from kapi2otel.model.requests import RequestFacts
 from kapi2otel.model.units import MS
 from kapi2otel.store.database import Store
 
 # An access line and an audit event time one request at different depths of the filter chain.
 _SAME_START = 25 * MS
-_AS_AUDITED = (
-    *("user", "impersonated_user", "granted_by", "deprecated", "status", "was_admitted", "query"),
-    *("is_unbounded", "reads", "is_dry_run", "failed_open"),
-    *("is_audited", "is_logged_whole", "is_selected"),
-)
+# A block's own error says more than the event's, and its times stand.
+_OF_THE_BLOCK = ("error", "has_ended", "is_timed")
+_AS_AUDITED = [
+    *(f'"{name}"' for name in RequestFacts.__struct_fields__ if name not in _OF_THE_BLOCK),
+    *("is_logged_whole", "is_selected"),
+]
 # A client may give many requests one id. The n-th line with it then goes with the n-th event.
 _MERGE = f"""
 CREATE TABLE told_again AS
@@ -42,7 +44,7 @@ UPDATE all_requests kept
 SET {", ".join(f"{name} = other.{name}" for name in _AS_AUDITED)},
     error = coalesce(kept.error, other.error), match = coalesce(kept.match, other.match)
 FROM told_again JOIN all_requests other USING (id)
-WHERE kept.id = best AND NOT kept.is_audited AND told_again.is_audited;
+WHERE kept.id = best AND NOT kept.is_audited AND told_again.is_audited AND told_again.has_ended;
 
 DELETE FROM all_requests WHERE id IN (SELECT id FROM told_again);
 DROP TABLE told_again;

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kapi2otel.dating.clues import zone_between
-from kapi2otel.formats import audit, gotext
+from kapi2otel.formats import audit
 from kapi2otel.model.entries import Entry, Facts, Wants
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import Source
@@ -80,6 +80,5 @@ def shared_requests(samples: dict[str, list[_Sample]], audit_log: list[Input]) -
 
 def _requests_in(entries: list[Entry]) -> Iterator[LoggedRequest]:
     for entry in entries:
-        event = gotext.json_value(entry.text) if entry.format is audit.AUDIT else None
-        if isinstance(event, dict) and (request := audit.read_event(event)):
+        if entry.format is audit.AUDIT and (request := audit.read_event(entry)):
             yield request

@@ -1,13 +1,17 @@
 """Each rule on a small invented log, at rates and lengths unlike those of the captures."""
 
 import json
+import re
 
 import pytest
 from support import logs
 from support.common import report, run, write
 from support.logs import START, after
 
+from kapi2otel.diagnose.follows import LINKS
+from kapi2otel.diagnose.kinds import DETECTORS
 from kapi2otel.diagnose.rules.matching import ETCD_MEMBERS, KUBERNETES
+from kapi2otel.diagnose.rules.rule import SIGNALS
 
 WRITE = {"verb": "update", "objectRef": {"resource": "pods", "namespace": "a", "name": "b"}}
 LIST = {"verb": "list", "requestURI": "/api/v1/pods", "objectRef": {"resource": "pods"}}
@@ -167,8 +171,15 @@ def test_episodes_need_the_whole_input(flag, tmp_path):
 
 @pytest.mark.parametrize("table", [KUBERNETES, ETCD_MEMBERS], ids=["kubernetes", "etcd"])
 def test_every_rule_is_the_first_to_fit_its_example(table):
-    fitting = {rule.example: (table.match(rule.example) or [None])[0] for rule in table.rules}
-    assert [rule.example for rule in table.rules if fitting[rule.example] is not rule] == []
+    for rule in table.rules:
+        fitting, match = table.match(rule.example or rule.text)
+        assert fitting is rule
+        assert match.subject or not re.search(r"(?<!\?:)\(\?P<subject>[^?]*$", rule.pattern), rule
+
+
+def test_every_table_names_kinds_that_exist():
+    causes = {kind for links in LINKS.values() for link in links for kind in link.causes.split()}
+    assert causes | LINKS.keys() | set(SIGNALS.values()) <= DETECTORS.keys()
 
 
 def test_twenty_seconds_of_504s_are_an_incident_whatever_lies_a_year_before(tmp_path):

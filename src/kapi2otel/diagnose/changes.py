@@ -6,7 +6,8 @@ Clusters are changed all day, so to name a harmless change is worse than to name
 import re
 from typing import NamedTuple
 
-from kapi2otel.diagnose.episode import Change, Detector, Episode
+from kapi2otel.diagnose.detector import Detector
+from kapi2otel.diagnose.episode import Change, Episode
 from kapi2otel.model.units import HOUR, MINUTE, MS, SECOND
 from kapi2otel.store.database import Store
 from kapi2otel.store.schema import literal

@@ -13,18 +13,16 @@ from typing import NamedTuple
 from kapi2otel.diagnose.coverage import Covered
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import BLIP, LONG_INPUT, SEVERAL, SURGE
 from kapi2otel.model.units import HOUR, MINUTE, SECOND
 
-_ONE_BURST = 10 * SECOND
 _UNBROKEN = 30 * SECOND  # the longest pause in trouble that has no bursts
 _IRREGULAR_BURSTS = 8  # fewer must be regular, or they may be as many faults
 # The shorter the input, the less it proves. These are the shares of requests that are large in it.
-_SHORTEST, LONG_ENOUGH = 2 * MINUTE, 30 * MINUTE
+SHORT_INPUT = 2 * MINUTE
 _LARGE_IN_MINUTES, _LARGE_IN_HOURS = 0.1, 0.33
 # More often than one stray client retries.
 _DENSE = 5 * SECOND
-_SURGE, _SURGE_MARGIN = 4, 5  # times the usual peak, and so many more
-_WINDOWS = (10 * SECOND, MINUTE)
 
 
 class Separated(NamedTuple):
@@ -33,7 +31,7 @@ class Separated(NamedTuple):
 
 
 def separate(
-    streams: Iterable[EvidenceSet], scene: Scene, *, shortest: int = _SHORTEST
+    streams: Iterable[EvidenceSet], scene: Scene, *, shortest: int = SHORT_INPUT
 ) -> Separated:
     """Divide each stream of like evidence. An input under `shortest` shows nothing chronic."""
     chronic, new = [], []
@@ -55,7 +53,7 @@ def _longest_pause_in_one_input(stream: EvidenceSet, scene: Scene) -> int:
 
 
 def _lasts_throughout(stream: EvidenceSet, period: Covered) -> bool:
-    bursts = stream.bursts(_ONE_BURST)
+    bursts = stream.bursts(BLIP)
     pauses = [later.start - earlier.end for earlier, later in pairwise(bursts)]
     edge = max(stream.start - period.start, period.end - stream.end)
     longest = max(pauses, default=0)
@@ -69,7 +67,7 @@ def _lasts_throughout(stream: EvidenceSet, period: Covered) -> bool:
 
 def _is_in_the_background(usual: EvidenceSet, period: Covered, scene: Scene) -> bool:
     """Tell whether the rest went well meanwhile. People also paste the middle of an outage."""
-    is_long = period.length >= LONG_ENOUGH
+    is_long = period.length >= LONG_INPUT
     if requests := scene.coverage.requests(period.start, period.end):
         return usual.count / requests < (_LARGE_IN_HOURS if is_long else _LARGE_IN_MINUTES)
     is_dense = usual.count * _DENSE > period.length
@@ -83,22 +81,17 @@ def _surges(stream: EvidenceSet, period: Covered) -> EvidenceSet:
     # Each stretch of this length holds some of the stream.
     stretch = max(MINUTE, *stream.pauses(), 0) + SECOND
     surging: dict[Evidence, None] = {}
-    for window in _WINDOWS:
+    for window in (BLIP, MINUTE):
         ends = [bisect_left(starts, start + window) for start in starts]
         counts = [totals[end] - totals[index] for index, end in enumerate(ends)]
         peaks: dict[int, int] = {}
         for start, count in zip(starts, counts, strict=True):
             place = (start - period.start) // stretch
             peaks[place] = max(count, peaks.get(place, 0))
-        # Of a few stretches, a surge may fill most.
-        usual = (
-            median_low(peaks.values())
-            if len(peaks) >= 8
-            else sorted(peaks.values())[len(peaks) // 4]
-        )
+        usual = median_low(peaks.values())
         reached = 0
         for index, (count, end) in enumerate(zip(counts, ends, strict=True)):
-            if count >= _SURGE * usual + _SURGE_MARGIN:
+            if count >= SURGE * usual + SEVERAL:
                 surging |= dict.fromkeys(stream.items[max(index, reached) : end])
                 reached = end
     surges = EvidenceSet(surging).bursts(MINUTE)

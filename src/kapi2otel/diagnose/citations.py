@@ -12,7 +12,14 @@ from kapi2otel.store.tables import QUOTED
 _MOST = 5
 # These only go with trouble, and do not say what it is.
 _CIRCUMSTANTIAL = (
-    *(Kind.STARTED, Kind.STARTING_UP, Kind.LEASE_TROUBLE, Kind.ETCD_CANCELLED, Kind.SLOW),
+    *(
+        Kind.PREPARING,
+        Kind.STARTED,
+        Kind.STARTING_UP,
+        Kind.LEASE_TROUBLE,
+        Kind.ETCD_CANCELLED,
+        Kind.SLOW,
+    ),
     *(Kind.WEBHOOK_ECHO, Kind.SLOW_READ, Kind.SLOW_RAFT, Kind.SLOW_APPLY, Kind.LEASE_GIVEN_UP),
 )
 _LINES = 'SELECT id, time, file, line, "column", text, says FROM lines WHERE id IN '

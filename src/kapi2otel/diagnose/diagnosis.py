@@ -6,14 +6,15 @@ from kapi2otel import limits
 from kapi2otel.diagnose import follows
 from kapi2otel.diagnose.changes import add_changes
 from kapi2otel.diagnose.citations import add_citations
-from kapi2otel.diagnose.detectors import DETECTORS
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.impact import add_impacts, harm
+from kapi2otel.diagnose.kinds import DETECTORS
 from kapi2otel.diagnose.recurrence import merge_recurrences
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import FEW
 from kapi2otel.diagnose.verdict import Verdict, verdict_on
 from kapi2otel.filters.select import Select
-from kapi2otel.model.units import SECOND
+from kapi2otel.model.units import HOUR, SECOND
 from kapi2otel.store.database import Store
 
 _MOST_WITH_CHANGES = 20  # incidents, since each takes queries of its own
@@ -34,9 +35,9 @@ def diagnose(store: Store, select: Select) -> Diagnosis:
     scene = Scene(store, select)
     found: list[Episode] = []
     for detector in DETECTORS.values():
-        found += list(detector.find(scene, found))
-    follows.link(found, DETECTORS)
-    found = merge_recurrences(found, DETECTORS, scene)
+        found += list(detector.episodes(scene, found))
+    follows.link(found)
+    found = merge_recurrences(found, scene)
     shown = _in_window(found, select)
     # A root ranks before what follows it, so it is never the one left out.
     shown.sort(key=lambda each: (not _matters(each), _depth(each), -each.root().evidence.count))
@@ -80,12 +81,12 @@ def _is_ongoing(episode: Episode, scene: Scene) -> bool:
     """Tell whether the input ends sooner after it than its own pauses were long."""
     if episode.is_chronic or episode.is_ongoing:
         return True
-    if episode.kind in ("restart", "leader_lost") or episode.evidence.count < 3:
+    if episode.kind in ("restart", "leader_lost") or episode.evidence.count < FEW:
         return False
     pauses = sorted(episode.evidence.pauses())
     usual = pauses[len(pauses) * 19 // 20] if pauses else 0
     ends = scene.period_of(episode.evidence).end
     for server in scene.servers:  # one log may have nothing to say for long
-        if server.last - ends < 3600 * SECOND:
+        if server.last - ends < HOUR:
             ends = max(ends, server.last)
     return ends - episode.end <= max(_JUST_ENDED, 2 * usual)

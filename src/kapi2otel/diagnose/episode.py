@@ -1,18 +1,12 @@
-"""An episode of trouble, and what a detector of one kind of them must offer."""
+"""An episode of trouble."""
 
-from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
-from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
-from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.places import place_name
-from kapi2otel.model.units import SECOND
 
-# Calls that were caught in a stall end a little after it.
-TRAIL = 3 * SECOND
 _ARTICLES = ("the ", "a ", "an ", "calls ", "several ", "clients ", "its ", "one ", "all ")
 
 
@@ -54,7 +48,7 @@ class Change(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class Episode:
-    kind: EpisodeKind
+    kind: str  # of a row in kinds.py
     evidence: EvidenceSet
     is_major: bool
     what: str  # a clause that says what happened, and can follow "for 6 minutes, "
@@ -89,8 +83,9 @@ class Episode:
         what = (
             self.what[0].upper() + self.what[1:] if self.what.startswith(_ARTICLES) else self.what
         )
-        again = f"It happened {words.times(self.occurrences)}." * (self.occurrences > 1)
-        return " ".join(filter(None, [f"{what}.", self.more, "" if self.is_chronic else again]))
+        came_back = self.occurrences > 1 and not self.is_chronic
+        again = f"It happened {words.times(self.occurrences)}." if came_back else ""
+        return " ".join(filter(None, [f"{what}.", self.more, again]))
 
     @property
     def is_incident(self) -> bool:
@@ -116,40 +111,3 @@ class Episode:
     def as_chronic(self) -> "Episode":
         self.is_chronic = True
         return self
-
-
-Explains = Callable[[Episode, Episode], bool]  # given a possible cause, and the effect
-
-
-@dataclass(frozen=True, kw_only=True)
-class Detector:
-    kind: EpisodeKind
-    # It is given the episodes of the detectors before it.
-    find: Callable[[Scene, list[Episode]], Iterable[Episode]]
-    # Makes one episode of the evidence of several, where the same trouble came back.
-    describe: Callable[[EvidenceSet, Scene], Episode] | None = None
-    caused_by: Mapping[EpisodeKind, Explains] = field(default_factory=dict)  # the likeliest first
-    changed_by: tuple[str, ...] = ()  # the resources whose change can bring it about
-    harmful_verbs: tuple[str, ...] = ("create", "update", "patch")
-
-
-def began_during(cause: Episode, effect: Episode) -> bool:
-    return cause.start - SECOND <= effect.start <= cause.end + TRAIL
-
-
-def lies_within(cause: Episode, effect: Episode) -> bool:
-    """Tell whether the effect began during the cause, on one of its replicas, and ended with it."""
-    slack = max(5 * TRAIL, (cause.end - cause.start) // 5)
-    is_of_all = not cause.instances
-    shares_a_replica = is_of_all or not set(cause.instances).isdisjoint(effect.instances)
-    return shares_a_replica and began_during(cause, effect) and effect.end <= cause.end + slack
-
-
-def within_a_major(cause: Episode, effect: Episode) -> bool:
-    return cause.is_major and lies_within(cause, effect)
-
-
-def after_a_restart(cause: Episode, effect: Episode) -> bool:
-    """Tell whether the effect was confined to a replica's first minute."""
-    is_on_it = set(effect.instances) <= set(cause.instances)
-    return is_on_it and began_during(cause, effect) and effect.end <= cause.end + 60 * SECOND

@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
+from kapi2otel.diagnose.thresholds import BLIP
 from kapi2otel.model.evidence import EvidenceKind
 from kapi2otel.model.places import APISERVER
 
@@ -64,8 +65,10 @@ class Evidence(msgspec.Struct, gc=False, eq=False):
     address: str
     resource: str
     client: str
+    version: str
     is_request: bool
     is_presumed: bool
+    is_long: bool  # they waited for thresholds.LONG or more
     start: int
     end: int
     count: int
@@ -78,8 +81,8 @@ class Evidence(msgspec.Struct, gc=False, eq=False):
         cls, kind: EvidenceKind, row_id: int, instance: str, start: int, end: int
     ) -> "Evidence":
         """Return a request that only illustrates a stretch of time, and is in no table."""
-        names = APISERVER, instance, "", "", "", "", "", ""
-        return cls(0, kind, *names, True, False, start, end, 1, 0, 0, row_id)
+        names = APISERVER, instance, "", "", "", "", "", "", ""
+        return cls(0, kind, *names, True, False, False, start, end, 1, 0, 0, row_id)
 
 
 class EvidenceSet(Intervals[Evidence]):
@@ -169,7 +172,7 @@ class EvidenceSet(Intervals[Evidence]):
 
     def grouped_by(self, *names: str) -> list["EvidenceSet"]:
         groups: dict[object, list[Evidence]] = {}
-        key = attrgetter(*names)
+        key = attrgetter(*names) if names else type
         for each in self.items:
             groups.setdefault(key(each), []).append(each)
         return list(map(EvidenceSet, groups.values()))
@@ -186,13 +189,13 @@ class EvidenceSet(Intervals[Evidence]):
         return [max(0, each.start - reached) for reached, each in pairs]
 
 
-def joined_if_simultaneous(bursts: list[EvidenceSet], within: int) -> list[EvidenceSet]:
+def joined_if_simultaneous(bursts: list[EvidenceSet]) -> list[EvidenceSet]:
     """Join the bursts that began together and ended together, and so had one cause."""
     groups: list[list[EvidenceSet]] = []
     for burst in sorted(bursts, key=attrgetter("start")):
         first = groups[-1][0] if groups else None
-        slack = max(within, burst.length // 10)
-        if first and burst.start - first.start <= within and abs(burst.end - first.end) <= slack:
+        slack = max(BLIP, burst.length // 10)
+        if first and burst.start - first.start <= BLIP and abs(burst.end - first.end) <= slack:
             groups[-1].append(burst)
         else:
             groups.append([burst])

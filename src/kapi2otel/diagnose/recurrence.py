@@ -1,26 +1,22 @@
 """Making one episode of trouble that came back, however often."""
 
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from statistics import median_low
 
-from kapi2otel.diagnose.episode import Detector, Episode
+from kapi2otel.diagnose.detector import Detector
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
+from kapi2otel.diagnose.kinds import DETECTORS
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.model.evidence import EpisodeKind
+from kapi2otel.diagnose.thresholds import BLIP, FEW
 from kapi2otel.model.units import MINUTE, SECOND
 
 # A blip of less than this share of the worst is not the same fault, unless it lies close by.
 _COMPARABLE = 0.1
 _CLOSE, _FARTHEST = 30 * SECOND, 10 * MINUTE
-# These look alike whatever is behind them, so another of them in between begins a new story.
-_STALLS = ("etcd", "heavy_client", "timeouts")
-_OF_ONE_REPLICA = ("link",)
 
 
-def merge_recurrences(
-    episodes: list[Episode], detectors: Mapping[EpisodeKind, Detector], scene: Scene
-) -> list[Episode]:
+def merge_recurrences(episodes: list[Episode], scene: Scene) -> list[Episode]:
     """Merge root causes first, and then what follows from each."""
     merged: list[Episode] = []
     successors: dict[Episode, Episode] = {}
@@ -28,8 +24,8 @@ def merge_recurrences(
     while level:
         for episode in level:
             episode.follows = episode.follows and successors[episode.follows]
-        for alike in _alike(level, detectors):
-            merged.append(one := _as_one(alike, detectors[alike[0].kind], scene))
+        for alike in _alike(level):
+            merged.append(one := _as_one(alike, DETECTORS[alike[0].kind], scene))
             successors |= dict.fromkeys(alike, one)
         causes = set(level)
         level = [each for each in episodes if each.follows in causes and each not in successors]
@@ -37,29 +33,19 @@ def merge_recurrences(
 
 
 def _key(episode: Episode) -> tuple[object, ...]:
-    instances = tuple(episode.instances) if episode.reason in _OF_ONE_REPLICA else ()
+    instances = tuple(episode.instances) if episode.reason == "link" else ()
     return episode.kind, episode.subject, episode.reason, instances, episode.follows
 
 
-def _alike(
-    episodes: list[Episode], detectors: Mapping[EpisodeKind, Detector]
-) -> Iterator[list[Episode]]:
+def _alike(episodes: list[Episode]) -> Iterator[list[Episode]]:
     groups: dict[tuple[object, ...], list[Episode]] = {}
     for episode in sorted(episodes, key=lambda each: each.start):
-        if episode.is_chronic or detectors[episode.kind].describe is None:
+        if episode.is_chronic or DETECTORS[episode.kind].describe is None:
             yield [episode]
         else:
             groups.setdefault(_key(episode), []).append(episode)
-    stalls = [each for each in episodes if each.kind in _STALLS and not each.is_chronic]
-    telling = [each for each in stalls if each.is_major or each.reason]
-    for key, group in groups.items():
-        is_a_stall = group[0].kind in _STALLS and group[0].follows is None
-        between = sorted(each.start for each in telling if _key(each) != key) if is_a_stall else []
-        stories: dict[int, list[Episode]] = {}
-        for episode in group:
-            stories.setdefault(bisect_left(between, episode.start), []).append(episode)
-        for story in stories.values():
-            yield from _by_size(story)
+    for group in groups.values():
+        yield from _by_size(group)
 
 
 def _by_size(episodes: list[Episode]) -> Iterator[list[Episode]]:
@@ -68,7 +54,7 @@ def _by_size(episodes: list[Episode]) -> Iterator[list[Episode]]:
         least = _COMPARABLE * max(each.evidence.count for each in majors)
         worst = Intervals(each for each in majors if each.evidence.count >= least)
         longest = max(each.end - each.start for each in worst.items)
-        reach = _FARTHEST if len(worst.items) >= 3 else min(max(_CLOSE, longest), _FARTHEST)
+        reach = _FARTHEST if len(worst.items) >= FEW else min(max(_CLOSE, longest), _FARTHEST)
         near = {
             each for each in episodes if worst.overlapping(each.start - reach, each.end + reach)
         }
@@ -89,6 +75,6 @@ def _as_one(alike: list[Episode], detector: Detector, scene: Scene) -> Episode:
     one.is_major, one.is_presumed, one.follows = worst.is_major, worst.is_presumed, first.follows
     # Where requests are few, one outage has pauses too.
     pauses = (one.evidence.requests or one.evidence).pauses()
-    pause = max(_CLOSE // 3, 15 * median_low(pauses or [0]))
+    pause = max(BLIP, 15 * median_low(pauses or [0]))
     one.occurrences = len(Intervals(alike).chains(min(pause, 2 * MINUTE)))
     return one

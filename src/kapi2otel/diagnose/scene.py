@@ -5,7 +5,8 @@ from functools import cache
 
 from kapi2otel.diagnose.coverage import OF_REQUESTS, Coverage, Covered
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
-from kapi2otel.diagnose.rules.queries import FIELDS, create_evidence
+from kapi2otel.diagnose.rules.queries import FIELDS, FLAGS, create_evidence
+from kapi2otel.diagnose.thresholds import FELT_SHARE, FLOOD, NOISE_SHARE, START_UP
 from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
@@ -13,13 +14,8 @@ from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.units import SECOND
 from kapi2otel.store.database import Store
 
-# Shares of the requests that an instance got meanwhile. A busy server always has a few bad ones.
-_NOISE, _MANY = 0.01, 0.05
-_SURELY_MANY = 100
-# Informers fill, and post-start hooks run, within this time of a start.
-START_UP = 30 * SECOND
 _BY_SECOND = f"""
-SELECT second_id, kind, {FIELDS}, is_request, is_presumed, first, last, number, time, longest, worst
+SELECT second_id, kind, {FIELDS}, {FLAGS}, first, last, number, time, longest, worst
 FROM (
     SELECT second_id, min(start) AS first, max("end") AS last, count(*) AS number,
         sum(took) AS time, max(took) AS longest,
@@ -40,10 +36,10 @@ class Scene:
         by_kind: dict[Kind, list[Evidence]] = {kind: [] for kind in Kind}
         shared = cache(tuple[str, ...])  # a day has many seconds, and few names
         for second_id, kind, *rest in store.each(_BY_SECOND):
-            names = shared(tuple(rest[:8]))
-            by_kind[Kind(kind)].append(Evidence(second_id, Kind(kind), *names, *rest[8:]))  # type: ignore[arg-type]
+            names = shared(tuple(rest[:9]))
+            by_kind[Kind(kind)].append(Evidence(second_id, Kind(kind), *names, *rest[9:]))  # type: ignore[arg-type]
         self._by_kind = {kind: EvidenceSet(items) for kind, items in by_kind.items()}
-        self._starts = self.of(Kind.STARTED, Kind.STARTING_UP, Kind.MEMBER_ID)
+        self._starts = self.of(Kind.PREPARING, Kind.STARTED, Kind.STARTING_UP, Kind.MEMBER_ID)
         self.servers = [each for each in self.coverage.instances if each.service in SERVES_THE_API]
         self.etcd_members = [each for each in self.coverage.instances if each.service == ETCD]
 
@@ -60,7 +56,7 @@ class Scene:
 
         def stands_out(each: Evidence) -> bool:
             requests = self.coverage.requests(each.start, each.start, [each.instance])
-            return counts[each.instance, each.start // SECOND] >= _NOISE * requests
+            return counts[each.instance, each.start // SECOND] >= NOISE_SHARE * requests
 
         return evidence.where(stands_out)
 
@@ -74,7 +70,7 @@ class Scene:
         if evidence.failures < least:
             return False
         share = self.share(evidence)
-        return share is None or share >= _MANY or evidence.failures >= _SURELY_MANY
+        return share is None or share >= FELT_SHARE or evidence.failures >= FLOOD
 
     def is_start_up(self, evidence: EvidenceSet) -> bool:
         """Tell whether all of it fell just after its instances had started."""

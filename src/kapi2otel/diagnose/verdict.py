@@ -6,8 +6,8 @@ from kapi2otel.diagnose.chronic import separate
 from kapi2otel.diagnose.citations import cite
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
-from kapi2otel.diagnose.rules.queries import FLOOD
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import FLOOD
 from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
@@ -136,7 +136,7 @@ def _unexplained(
     """Find requests that were slow or failed in numbers, and that no episode accounts for."""
     known = EvidenceSet.union(each.evidence.requests for each in episodes if each.is_chronic)
     new = Intervals(each for each in episodes if not each.is_chronic)
-    long_waits = scene.of(Kind.SLOW).of(reason="long")
+    long_waits = scene.of(Kind.SLOW).of(is_long=True)
     for evidence, least, what in (
         (long_waits, 3, "took 2 s or more"),
         (scene.of(Kind.FAILED), 5, "failed"),

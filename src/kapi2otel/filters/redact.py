@@ -62,7 +62,8 @@ class Redact:
     def _match(self, match: Match | None) -> Match | None:
         if match is None:
             return None
-        return replace(match, subject=self.name(match.subject), address=self.name(match.address))
+        names = {key: self.name(getattr(match, key)) for key in ("subject", "address", "version")}
+        return replace(match, **names)
 
     def _attributes(self, attributes: Mapping[str, Value]) -> dict[str, Value]:
         return {self._key(key): self._value(key, value) for key, value in attributes.items()}

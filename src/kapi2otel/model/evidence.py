@@ -1,29 +1,8 @@
-"""The kinds of trouble, and the kinds of evidence that a message or a request can be of them."""
+"""The kinds of evidence that a message or a request can be."""
 
 from enum import StrEnum, auto
-from typing import Literal
 
 import msgspec
-
-EpisodeKind = Literal[
-    "admission",
-    "aggregated_api",
-    "apiserver_unreachable",
-    "authentication",
-    "authorization",
-    "etcd",
-    "exhausted",
-    "heavy_client",
-    "leader_lost",
-    "node_connection",
-    "restart",
-    "slower",
-    "storage",
-    "throttled",
-    "timeouts",
-    "watch_storm",
-    "webhook",
-]
 
 
 class EvidenceKind(StrEnum):
@@ -65,13 +44,16 @@ class EvidenceKind(StrEnum):
     UNAUTHENTICATED = auto()  # a 401 says who was refused, and a line says why
     FORBIDDEN = auto()  # a 403 from an authorizer
     DENIED = auto()  # by an admission policy, webhook or quota
-    WATCH_CLOSED = auto()  # by the watch cache
+    WATCH_CLOSED = auto()  # by the watch cache, since it could not keep up
+    WATCHES_ENDED = auto()  # all those of a resource at once
     UNREACHABLE = auto()  # a client could not connect to the apiserver
     # A component's life
+    PREPARING = auto()  # a line that comes before the version does, perhaps long before
     STARTED = auto()
     STARTING_UP = auto()  # a request that an apiserver makes only as it starts
     SERVING = auto()  # its start is complete
     STOPPING = auto()
+    UNIT_STOPPED = auto()  # as systemd says
     CRASHED = auto()
     EXHAUSTED = auto()  # it ran out of files, memory or disk space
     LEASE_LOST = auto()
@@ -103,4 +85,6 @@ class Match(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str = ""  # a word of ours
     policy: str = ""  # of a webhook that failed: "open" or "closed"
     address: str = ""  # that could not be reached
+    version: str = ""  # that started
     took: int = 0
+    is_presumed: bool = False

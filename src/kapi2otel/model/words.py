@@ -64,6 +64,8 @@ def period(first: int, last: int) -> str:
 
 
 def listed(phrases: list[str]) -> str:
+    """Join those that are not empty, as in "a, b and c"."""
+    phrases = [phrase for phrase in phrases if phrase]
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 

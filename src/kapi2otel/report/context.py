@@ -6,7 +6,6 @@ from itertools import takewhile
 
 from kapi2otel.diagnose.diagnosis import Diagnosis
 from kapi2otel.filters.select import Select
-from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.report.model import InputFacts
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES
@@ -31,7 +30,7 @@ class Context:
         """Leave out the folder that holds all of the input."""
         return place.removeprefix(self._folder)
 
-    def has_incident(self, *kinds: EpisodeKind) -> bool:
+    def has_incident(self, *kinds: str) -> bool:
         """Tell whether an incident, or what follows from one, is of one of these kinds."""
         episodes = self.diagnosis.episodes
         return any(each.kind in kinds and each.root().is_incident for each in episodes)

@@ -12,8 +12,8 @@ from kapi2otel.store.database import Store
 
 # An access line and an audit event time one request at different depths of the filter chain.
 _SAME_START = 25 * MS
-# A block's own error says more than the event's, and its times stand.
-_OF_THE_BLOCK = ("error", "has_ended", "is_timed")
+# A block's own error says more than the event's, and it timed only the list that began a watch.
+_OF_THE_BLOCK = ("error", "has_ended", "is_timed", "is_stream")
 _AS_AUDITED = [
     *(f'"{name}"' for name in RequestFacts.__struct_fields__ if name not in _OF_THE_BLOCK),
     *("is_logged_whole", "is_selected"),
@@ -41,10 +41,10 @@ QUALIFY id <> best;
 
 -- A block does not say who asked, nor how it went.
 UPDATE all_requests kept
-SET {", ".join(f"{name} = other.{name}" for name in _AS_AUDITED)},
+SET {", ".join(f"{name} = coalesce(other.{name}, kept.{name})" for name in _AS_AUDITED)},
     error = coalesce(kept.error, other.error), match = coalesce(kept.match, other.match)
 FROM told_again JOIN all_requests other USING (id)
-WHERE kept.id = best AND NOT kept.is_audited AND told_again.is_audited AND told_again.has_ended;
+WHERE kept.id = best AND NOT kept.is_audited AND told_again.is_audited;
 
 DELETE FROM all_requests WHERE id IN (SELECT id FROM told_again);
 DROP TABLE told_again;

@@ -3,22 +3,14 @@
 from collections.abc import Iterator
 
 from kapi2otel.diagnose.chronic import separate
-from kapi2otel.diagnose.detectors.node_connection import through_the_tunnel
-from kapi2otel.diagnose.episode import (
-    Detector,
-    Episode,
-    after_a_restart,
-    within_a_major,
-)
-from kapi2otel.diagnose.evidence_sets import EvidenceSet, joined_if_simultaneous
+from kapi2otel.diagnose.detector import Detector, bursts_of
+from kapi2otel.diagnose.episode import Episode
+from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import FEW, LASTING, RETRY_GAP, SEVERAL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
-
-_GAP = 65 * SECOND  # its OpenAPI document is fetched once a minute
-_INSTALLING = 20 * SECOND  # for which every new one is unavailable
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -26,15 +18,14 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     chronic, new = separate(evidence.grouped_by("subject", "is_request"), scene)
     for stream in chronic.grouped_by("subject"):
         # The server's own calls to it come too seldom to be judged by themselves.
-        bursts = new.of(subject=stream.items[0].subject).bursts(_GAP)
+        bursts = new.of(subject=stream.items[0].subject).bursts(RETRY_GAP)
         own_calls = EvidenceSet.union(each for each in bursts if not each.requests)
         new = new.without(own_calls)
         yield describe(stream + own_calls, scene).as_chronic()
     # Calls to one that is down all the time fail whenever someone makes them.
     dead = set(chronic.lines.names("subject"))
-    bursts = new.where(lambda each: each.subject not in dead).bursts_of_each("subject", _GAP)
-    for burst in joined_if_simultaneous(bursts, 10 * SECOND):
-        if burst.lines or burst.count >= 3:
+    for burst in bursts_of(new.where(lambda each: each.subject not in dead), ("subject",), 1):
+        if burst.lines or burst.count >= FEW:
             yield describe(burst, scene)
 
 
@@ -43,8 +34,8 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     effect = f"{counted(refused.count, 'request')} got 503"
     if not refused:
         effect = f"{counted(lines.count, 'call')} to it failed"
-    is_felt = refused.count >= 5 or lines.of(reason="check").count >= 3
-    is_brief = evidence.length < _INSTALLING and not (refused and scene.is_many(refused, 5))
+    is_felt = refused.count >= SEVERAL or lines.of(reason="check").count >= FEW
+    is_brief = evidence.length < LASTING and not (refused and scene.is_many(refused, SEVERAL))
     return Episode(
         kind="aggregated_api",
         evidence=evidence,
@@ -57,14 +48,10 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     )
 
 
-DETECTOR = Detector(
+AGGREGATED_API = Detector(
     kind="aggregated_api",
+    rule="The server logs that an APIService does not answer, or a few requests to it got 503",
     find=find,
     describe=describe,
-    caused_by={
-        "node_connection": through_the_tunnel,
-        "etcd": within_a_major,
-        "restart": after_a_restart,
-    },
     changed_by=("apiservices",),
 )

@@ -3,26 +3,18 @@
 from collections.abc import Iterator
 
 from kapi2otel.diagnose.chronic import separate
-from kapi2otel.diagnose.episode import (
-    TRAIL,
-    Detector,
-    Episode,
-    after_a_restart,
-    lies_within,
-)
-from kapi2otel.diagnose.evidence_sets import EvidenceSet, joined_if_simultaneous
+from kapi2otel.diagnose.detector import Detector, bursts_of
+from kapi2otel.diagnose.episode import Episode
+from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.diagnose.rules.queries import REFUSED_USER
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import BLIP, FELT_SHARE, FEW, LASTING, MANY, TRAIL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.units import HOUR, MINUTE, SECOND
+from kapi2otel.model.units import HOUR
 from kapi2otel.model.words import counted
 from kapi2otel.store.schema import literal
 
-_GAP = MINUTE  # an informer's longest back-off, and some more
-_LEAST = 10
-_LASTING = 20 * SECOND
-_LARGE = 0.1  # share of all requests
 # How often the user was served what it is now refused: before, and meanwhile.
 _SERVED = f"""
 SELECT count(*) FILTER (start < {{start}}),
@@ -41,10 +33,9 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     chronic, new = separate(scene.of(Kind.FORBIDDEN).grouped_by("subject"), scene)
     for stream in chronic.grouped_by("subject"):
         yield _episode(stream, is_major=False).as_chronic()
-    bursts = [burst for burst in new.bursts_of_each("subject", _GAP) if burst.count >= 3]
-    for burst in joined_if_simultaneous(bursts, 15 * SECOND):
+    for burst in bursts_of(new, ("subject",), FEW):
         # A component is refused for a moment as it starts, until its bindings are in the cache.
-        if burst.count >= _LEAST and burst.length >= _LASTING // 2:
+        if burst.count >= MANY and burst.length >= BLIP:
             yield describe(burst, scene)
 
 
@@ -58,13 +49,13 @@ def _is_major(evidence: EvidenceSet, scene: Scene) -> bool:
     before, meanwhile = (count or 0 for count in scene.store.all(query)[0])
     if meanwhile > evidence.count:
         return False
-    if before >= 3:  # it has lost what it had
+    if before >= FEW:  # it has lost what it had
         return True
-    if evidence.length < _LASTING or users == ["system:anonymous"]:
+    if evidence.length < LASTING or users == ["system:anonymous"]:
         return False
     is_of_kubernetes = any(user.startswith(("kubelet", "system:kube-")) for user in users)
     fills_the_input = evidence.length >= 0.8 * scene.period_of(evidence).length
-    return is_of_kubernetes or (fills_the_input and (scene.share(evidence) or 0) >= _LARGE)
+    return is_of_kubernetes or (fills_the_input and (scene.share(evidence) or 0) >= FELT_SHARE)
 
 
 def _episode(evidence: EvidenceSet, *, is_major: bool) -> Episode:
@@ -82,16 +73,12 @@ def _episode(evidence: EvidenceSet, *, is_major: bool) -> Episode:
     )
 
 
-DETECTOR = Detector(
+AUTHORIZATION = Detector(
     kind="authorization",
+    rule="Many 403s went on for more than a blip. It is major if the user was served the same "
+    "requests before, or is a part of Kubernetes",
     find=find,
     describe=describe,
-    caused_by={
-        "webhook": lambda cause, effect: (
-            "authorizer" in (cause.subject or "") and lies_within(cause, effect)
-        ),
-        "restart": after_a_restart,
-    },
     # On EKS the ConfigMap aws-auth maps identities to groups.
     changed_by=("roles", "clusterroles", "rolebindings", "clusterrolebindings", "configmaps"),
     harmful_verbs=("update", "patch", "delete"),

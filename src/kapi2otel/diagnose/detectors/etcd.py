@@ -2,29 +2,23 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.chronic import LONG_ENOUGH, separate
+from kapi2otel.diagnose.chronic import separate
+from kapi2otel.diagnose.detector import Detector
 from kapi2otel.diagnose.detectors import etcd_reasons
-from kapi2otel.diagnose.episode import (
-    TRAIL,
-    Detector,
-    Episode,
-    began_during,
-)
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
-from kapi2otel.diagnose.rules.queries import LONG
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import FEW, LONG, LONG_INPUT, TRAIL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, LOOPBACK
 from kapi2otel.model.units import SECOND, SLOW
 from kapi2otel.model.words import counted
 
-_GAP = 3 * SECOND
 # At the default verbosity only a call that runs out of time leaves a line.
 _SPARSE_GAP = 30 * SECOND
 _OF_SERVERS = (Kind.ETCD_ERROR, Kind.ETCD_UNREACHABLE, Kind.ETCD_DEADLINE, Kind.ETCD_UNHEALTHY)
 _SLOW_CALLS = (Kind.SLOW_READ, Kind.LARGE_READ, Kind.SLOW_APPLY)
-_OF_A_MEMBER = ("disk", "election", "peer", "defragmentation", "full", "quorum")
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -33,12 +27,12 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     slow_calls = scene.of(*_SLOW_CALLS).where(lambda each: each.longest >= SLOW)
     # Some waiting is usual. Any of it that is long, or that is one client's lists, is judged apart.
     streams = (waits + slow_calls + scene.of(Kind.ETCD_DEADLINE)).grouped_by(
-        "kind", "subject", "reason"
+        "kind", "subject", "is_long"
     )
-    chronic, new = separate(streams, scene, shortest=LONG_ENOUGH)
+    chronic, new = separate(streams, scene, shortest=LONG_INPUT)
     stalls = EvidenceSet.union(
         burst
-        for burst in chronic.of(subject="").bursts(_GAP)
+        for burst in chronic.of(subject="").bursts(TRAIL)
         if burst.count >= 2 and _is_major(burst, scene)
     )
     if usual := chronic.without(stalls).of(subject=""):
@@ -47,13 +41,13 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     sparse: list[Evidence] = []
     for burst in EvidenceSet.union(
         (new, stalls, stated, scene.of(Kind.ETCD_CANCELLED), members.events)
-    ).bursts(_GAP):
+    ).bursts(TRAIL):
         if _is_trouble(burst):
             yield describe(burst + members.explanation_of(burst), scene)
         else:
             sparse += burst.of(Kind.ETCD_DEADLINE, Kind.ETCD_UNREACHABLE).items
     for burst in EvidenceSet(sparse).bursts(_SPARSE_GAP):
-        if burst.count >= 3:
+        if burst.count >= FEW:
             yield describe(burst, scene)
 
 
@@ -72,7 +66,7 @@ def _is_trouble(burst: EvidenceSet) -> bool:
 
 
 def _is_major(evidence: EvidenceSet, scene: Scene) -> bool:
-    long_waits = evidence.of(Kind.ETCD_WAIT, reason="long")
+    long_waits = evidence.of(Kind.ETCD_WAIT, is_long=True)
     if scene.is_start_up(evidence) and not (
         long_waits or evidence.of(Kind.ETCD_ERROR, Kind.SLOW_SYNC, Kind.ETCD_DEADLINE)
     ):
@@ -82,9 +76,9 @@ def _is_major(evidence: EvidenceSet, scene: Scene) -> bool:
         (failures.count >= 2 and (not failures.requests or _is_felt(failures, scene)))
         or evidence.of(Kind.ETCD_ERROR, reason="full")
         or evidence.of(Kind.CAMPAIGN)
-        or scene.is_many(long_waits, 3)
+        or scene.is_many(long_waits, FEW)
         or evidence.of(Kind.SLOW_SYNC).longest >= LONG
-        or evidence.of(*_SLOW_CALLS).where(lambda each: each.longest >= LONG).count >= 3
+        or evidence.of(*_SLOW_CALLS).where(lambda each: each.longest >= LONG).count >= FEW
         or _is_out_of_reach(evidence.of(Kind.ETCD_UNREACHABLE), scene)
     )
 
@@ -95,7 +89,7 @@ def _is_felt(failures: EvidenceSet, scene: Scene) -> bool:
 
 def _is_out_of_reach(refused: EvidenceSet, scene: Scene) -> bool:
     """One member that refuses connections is being replaced, and the others serve meanwhile."""
-    if refused.count < 3:
+    if refused.count < FEW:
         return False
     writes = [
         scene.coverage.fast_writes(each, refused.start, refused.end) for each in refused.instances
@@ -103,7 +97,7 @@ def _is_out_of_reach(refused: EvidenceSet, scene: Scene) -> bool:
     if min(writes) >= refused.length // (2 * SECOND) > 0:
         return False
     remote = [each for each in refused.names("address") if not each.startswith(LOOPBACK)]
-    return len(remote) != 1 or refused.of(reason="call").count >= 3
+    return len(remote) != 1 or refused.of(reason="call").count >= FEW
 
 
 def _usual(evidence: EvidenceSet, scene: Scene) -> Episode:
@@ -170,40 +164,13 @@ def _effect(evidence: EvidenceSet, hit: list[str], scene: Scene) -> str:
     return words.listed(effects) + scene.on(hit) if effects else ""
 
 
-def came_first(etcd: Episode, lists: Episode) -> bool:
-    """Lists do not slow a disk or move a leader, but those slow the lists."""
-    is_stated = etcd.reason in _OF_A_MEMBER and not etcd.is_presumed
-    return is_stated or (etcd.is_major and etcd.start < lists.start - TRAIL)
+def is_stated_by_a_member(etcd: Episode) -> bool:
+    return etcd.reason in ("disk", "election", "peer", "defragmentation", "full", "quorum")
 
 
-def _overloads_it(lists: Episode, etcd: Episode) -> bool:
-    is_meanwhile = lists.start - TRAIL <= etcd.start <= lists.end + TRAIL
-    return is_meanwhile and not came_first(etcd, lists)
-
-
-def _lost_that_member(restart: Episode, etcd: Episode) -> bool:
-    """A member logs so little that a kill which left no line cannot be dated."""
-    is_dated = restart.subject == ETCD and not restart.is_presumed
-    return is_dated and restart.start < etcd.start and began_during(restart, etcd)
-
-
-def _is_what_it_called(storage: Episode, etcd: Episode) -> bool:
-    """A SQL store stands in for etcd, and a slow KMS plugin holds up the calls around it."""
-    is_of_a_member = etcd.reason in _OF_A_MEMBER
-    return not is_of_a_member and storage.start - 15 * SECOND <= etcd.start <= storage.end + TRAIL
-
-
-DETECTOR = Detector(
+ETCD_TROUBLE = Detector(
     kind="etcd",
+    rule="Two or more requests waited for etcd, or its errors, health check or log say so",
     find=find,
     describe=describe,
-    caused_by={
-        "exhausted": lambda cause, effect: cause.subject == ETCD and began_during(cause, effect),
-        "restart": _lost_that_member,
-        "authentication": lambda cause, effect: (
-            bool(cause.evidence.of(Kind.BAD_CERTIFICATE)) and began_during(cause, effect)
-        ),
-        "storage": _is_what_it_called,
-        "heavy_client": _overloads_it,
-    },
 )

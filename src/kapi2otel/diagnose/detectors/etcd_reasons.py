@@ -7,12 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kapi2otel.diagnose.detectors.lives import named
-from kapi2otel.diagnose.episode import (
-    TRAIL,
-)
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
-from kapi2otel.diagnose.rules.queries import LONG
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import LONG, TRAIL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD
@@ -177,4 +174,4 @@ def next_step(reason: str | None, scene: Scene) -> str:
     if reason is None and scene.etcd_members:
         return _NEXT_IF_MEMBERS_ARE_SILENT
     is_unexplained = reason == "unavailable" and not scene.etcd_members
-    return _NEXT[reason] + " Its members' logs may say why it was not." * is_unexplained
+    return _NEXT[reason] + (" Its members' logs may say why it was not." if is_unexplained else "")

@@ -3,24 +3,18 @@
 from collections.abc import Iterator
 
 from kapi2otel.diagnose.chronic import separate
-from kapi2otel.diagnose.detectors.etcd import came_first
-from kapi2otel.diagnose.episode import (
-    Detector,
-    Episode,
-    after_a_restart,
-    began_during,
-)
+from kapi2otel.diagnose.detector import Detector
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
-from kapi2otel.diagnose.rules.queries import LONG
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import LONG, SEVERAL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.units import HOUR, MINUTE, SECOND, SLOW
 from kapi2otel.model.words import counted
 from kapi2otel.store.schema import literal
 
-_GAP = 5 * SECOND
-_LEAST = 5
+_GAP = 5 * SECOND  # a client that lists in a loop pauses for less
 _SURGE = 3  # times its usual rate
 _COMPARED_WITH = HOUR  # on either side
 _LISTS = """
@@ -33,10 +27,10 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     lists = scene.of(Kind.COSTLY_LIST).where(lambda each: each.time >= SLOW)
     chronic, new = separate(lists.grouped_by("subject", "resource"), scene)
     for stream in chronic.grouped_by("subject"):
-        if any(burst.count >= _LEAST for burst in stream.bursts(_GAP)) or stream.longest >= LONG:
+        if any(burst.count >= SEVERAL for burst in stream.bursts(_GAP)) or stream.longest >= LONG:
             yield _usual(stream, scene)
     for burst in new.bursts_of_each("resource", _GAP):
-        if burst.count >= _LEAST and _is_the_cause(burst, scene):
+        if burst.count >= SEVERAL and _is_the_cause(burst, scene):
             yield describe(burst, scene)
 
 
@@ -109,26 +103,23 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         instances=lists.instances,
         start=lists.start,
         end=lists.end,
-        is_major=not scene.is_start_up(lists) and max(victims, long_lists.count) >= _LEAST,
+        is_major=not scene.is_start_up(lists) and max(victims, long_lists.count) >= SEVERAL,
         is_presumed=True,
         subject=_culprit(lists),
         what=f"{_name(lists)} listed all {lists.commonest('resource')} {words.times(lists.count)}"
         f"{scene.on(lists.instances)}, for up to {words.format_duration(lists.longest)} each",
-        more=f"Meanwhile {counted(victims, 'other request')} took 500 ms or more." * bool(victims),
+        more=f"Meanwhile {counted(victims, 'other request')} took 500 ms or more."
+        if victims
+        else "",
         next="Make it use an informer, or a limit and a selector. A FlowSchema of its own "
         "contains it meanwhile.",
     )
 
 
-DETECTOR = Detector(
+HEAVY_CLIENT = Detector(
     kind="heavy_client",
+    rule="Several costly lists of one resource had no limit, and came far more often than their "
+    "maker's usually do, or took half of all slow time. This is always presumed",
     find=find,
     describe=describe,
-    caused_by={
-        "etcd": lambda cause, effect: began_during(cause, effect) and came_first(cause, effect),
-        "watch_storm": lambda cause, effect: (
-            cause.start < effect.start and began_during(cause, effect)
-        ),
-        "restart": after_a_restart,
-    },
 )

@@ -2,24 +2,18 @@
 
 from collections.abc import Iterator
 
+from kapi2otel.diagnose.detector import Detector
 from kapi2otel.diagnose.detectors.lives import named
-from kapi2otel.diagnose.episode import (
-    TRAIL,
-    Detector,
-    Episode,
-)
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import BLIP, FEW, TRAIL
 from kapi2otel.model import words
-from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import CONTROL_PLANE, CONTROLLERS, SERVES_THE_API
+from kapi2otel.model.places import CONTROL_PLANE, CONTROLLERS
 from kapi2otel.model.units import SECOND
-from kapi2otel.rebuild.deadlines import USUAL_DEADLINE
 
-_RETRY = 3 * SECOND  # client-go tries every 2 s, with jitter
 _TOGETHER = 30 * SECOND  # leaders that one outage cuts off have deadlines of different lengths
-_SEVERAL = 3
 _NEXT = "Check what kept its requests from being answered, and that a new leader took over."
 _DEADLINES = """
 SELECT lease, client, max(lease_deadline) FROM all_requests WHERE lease <> '' GROUP BY ALL
@@ -29,10 +23,10 @@ SELECT lease, client, max(lease_deadline) FROM all_requests WHERE lease <> '' GR
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     given_up = scene.of(Kind.LEASE_GIVEN_UP)
     lost = scene.of(Kind.LEASE_LOST).where(
-        lambda each: not given_up.during(each.start - _RETRY, each.end).of(instance=each.instance)
+        lambda each: not given_up.during(each.start - TRAIL, each.end).of(instance=each.instance)
     )
     for burst in lost.bursts(_TOGETHER):
-        warnings = scene.of(Kind.LEASE_TROUBLE).during(burst.start - USUAL_DEADLINE, burst.end)
+        warnings = scene.of(Kind.LEASE_TROUBLE).during(burst.start - BLIP, burst.end)
         own = (warnings.of(instance=instance) for instance in burst.instances)
         yield describe(EvidenceSet.union([burst, *own]), scene)
     yield from _presumed(scene, lost)
@@ -40,7 +34,8 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
 
 def _lease_of(evidence: EvidenceSet) -> str:
     service = evidence.items[0].service
-    return evidence.commonest("subject") or (f"kube-system/{service}" * (service in CONTROLLERS))
+    usual = f"kube-system/{service}" if service in CONTROLLERS else ""
+    return evidence.commonest("subject") or usual
 
 
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
@@ -60,7 +55,7 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         kind="leader_lost",
         evidence=evidence,
         # An add-on may lose its lease for reasons of its own.
-        is_major=is_of_kubernetes or len(leaders) >= _SEVERAL,
+        is_major=is_of_kubernetes or len(leaders) >= FEW,
         subject=leases[0] if len(leases) == 1 else None,
         what=what.removesuffix(": "),
         next=_NEXT,
@@ -76,8 +71,8 @@ def _presumed(scene: Scene, lost: EvidenceSet) -> Iterator[Episode]:
     overdue = []
     for of_one in calls.grouped_by("subject", "client"):
         lease, client = of_one.items[0].subject, of_one.items[0].client
-        for burst in of_one.bursts(_RETRY):
-            logged = lost.during(burst.start, burst.end + _RETRY)
+        for burst in of_one.bursts(TRAIL):
+            logged = lost.during(burst.start, burst.end + TRAIL)
             is_known = logged and (logged.of(subject=lease) or _lease_of(logged) in (lease, ""))
             if burst.length >= 0.99 * deadlines[lease, client] and not is_known:
                 overdue.append(burst)
@@ -89,7 +84,7 @@ def _presumed(scene: Scene, lost: EvidenceSet) -> Iterator[Episode]:
             kind="leader_lost",
             evidence=evidence,
             instances=programs,
-            is_major=not set(programs).isdisjoint(CONTROL_PLANE) or len(leases) >= _SEVERAL,
+            is_major=not set(programs).isdisjoint(CONTROL_PLANE) or len(leases) >= FEW,
             is_presumed=True,
             subject=evidence.only("subject"),
             what=f"calls by {words.some(programs)} for the lease {words.some(leases)} hung or "
@@ -99,24 +94,9 @@ def _presumed(scene: Scene, lost: EvidenceSet) -> Iterator[Episode]:
         )
 
 
-def _cut_it_off(cause: Episode, effect: Episode) -> bool:
-    """A lease is lost at the end of its deadline, so its cause may be over by then."""
-    since = effect.start - USUAL_DEADLINE
-    if effect.end < cause.start - SECOND or since > cause.end + TRAIL:
-        return False
-    if cause.kind == "timeouts":  # they come in bursts, and it may fall between them
-        return bool(cause.evidence.during(since, effect.end + TRAIL))
-    if cause.kind == "restart":
-        return cause.subject in SERVES_THE_API
-    if cause.kind == "webhook":
-        resources = cause.evidence.names("resource")
-        if resources and "leases" not in resources:
-            return False
-    return cause.is_major or cause.kind in ("etcd", "apiserver_unreachable")
-
-
-_CAUSES: tuple[EpisodeKind, ...] = (
-    *("etcd", "storage", "heavy_client", "webhook", "throttled", "authentication", "exhausted"),
-    *("restart", "apiserver_unreachable", "timeouts"),
+LEADER_LOST = Detector(
+    kind="leader_lost",
+    rule="A component says so, or its calls for the lease hung for a whole deadline. It is minor "
+    "for one or two add-ons",
+    find=find,
 )
-DETECTOR = Detector(kind="leader_lost", find=find, caused_by=dict.fromkeys(_CAUSES, _cut_it_off))

@@ -6,14 +6,13 @@ from msgspec.structs import replace
 
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import BACK_OFF
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ALL_IN_ONE, CONTROL_PLANE, SERVES_THE_API
 from kapi2otel.model.units import MINUTE, SECOND
 
-# The kubelet waits up to five minutes before it starts a crashing container again.
-LONGEST_BACK_OFF = 330 * SECOND
 _ONE_START = 10 * SECOND
-STARTS = (Kind.STARTED, Kind.STARTING_UP)
+STARTS = (Kind.PREPARING, Kind.STARTED, Kind.STARTING_UP)
 OF_THE_HOST = ("systemd", "kernel")
 # What the kernel and systemd call these. The kernel keeps fifteen characters of a name.
 _PROGRAMS = {
@@ -35,23 +34,24 @@ def as_their_own(evidence: EvidenceSet) -> EvidenceSet:
     own = []
     for each in evidence.items:
         if each.service in OF_THE_HOST:
-            service = _PROGRAMS.get(each.subject, each.subject or each.reason)
+            service = _PROGRAMS.get(each.subject, each.subject)
             if service not in (*CONTROL_PLANE, "kubelet"):
                 continue
-            each = replace(each, service=service, subject="")
+            kind = Kind.STOPPING if each.kind is Kind.UNIT_STOPPED else each.kind
+            each = replace(each, kind=kind, service=service, subject="")
         own.append(each)
     return EvidenceSet(own)
 
 
 def interruptions(scene: Scene) -> Iterator[EvidenceSet]:
     """Yield each end of a process, with the start that followed it. Either may be missing."""
-    evidence = as_their_own(scene.of(*STARTS, Kind.STOPPING, Kind.CRASHED))
+    evidence = as_their_own(scene.of(*STARTS, Kind.STOPPING, Kind.UNIT_STOPPED, Kind.CRASHED))
     instances = {(each.service, each.name): each for each in scene.coverage.instances}
     for of_one in evidence.grouped_by("service", "instance"):
         service, name = of_one.items[0].service, of_one.items[0].instance
         if service in ALL_IN_ONE:  # each component inside it announces itself too
             of_one = of_one.where(
-                lambda each: each.kind is not Kind.STARTED or each.reason in ALL_IN_ONE
+                lambda each: each.kind not in STARTS[:2] or each.subject in ALL_IN_ONE
             )
         for number, life in enumerate(_divided(of_one)):
             instance = instances.get((service, name))
@@ -76,12 +76,12 @@ def _divided(evidence: EvidenceSet) -> Iterator[EvidenceSet]:
 def _begins_another(last: Evidence, following: Evidence) -> bool:
     pause = following.start - last.end
     if last.kind not in STARTS:
-        return pause > LONGEST_BACK_OFF
+        return pause > BACK_OFF
     if following.kind not in STARTS:
         return True
     is_a_later_step = following.kind is Kind.STARTING_UP or (
-        last.reason == "early" and following.reason != "early"
+        last.kind is Kind.PREPARING and following.kind is not Kind.PREPARING
     )
     return pause > (
-        LONGEST_BACK_OFF if is_a_later_step and last.kind is Kind.STARTED else _ONE_START
+        BACK_OFF if is_a_later_step and last.kind is not Kind.STARTING_UP else _ONE_START
     )

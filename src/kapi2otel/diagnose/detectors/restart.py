@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from kapi2otel.diagnose.citations import cite
-from kapi2otel.diagnose.detectors.lives import LONGEST_BACK_OFF, STARTS, interruptions, named
-from kapi2otel.diagnose.episode import (
-    TRAIL,
-    Citation,
-    Detector,
-    Episode,
+from kapi2otel.diagnose.detector import Detector
+from kapi2otel.diagnose.detectors.lives import (
+    OF_THE_HOST,
+    STARTS,
+    as_their_own,
+    interruptions,
+    named,
 )
+from kapi2otel.diagnose.episode import Citation, Episode
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import BACK_OFF, TRAIL
 from kapi2otel.model import words
-from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import CONTROL_PLANE, ETCD, SERVES_THE_API
 from kapi2otel.model.units import MINUTE, SECOND
@@ -25,9 +27,21 @@ from kapi2otel.store.views import ENTRIES
 _STARTING = MINUTE
 _LAST_ENTRY = f"""
 SELECT max(last) FROM {ENTRIES} WHERE service = {{service}} AND instance = {{instance}}
-    AND last BETWEEN {{before}} - {LONGEST_BACK_OFF} AND {{before}}
+    AND last BETWEEN {{before}} - {BACK_OFF} AND {{before}}
 """
 _MOST_DATED = 100  # kills, since each takes a query
+_LACKED = {
+    "open_files": (
+        "file descriptors",
+        "Raise its limit of open files, and find who holds so many connections.",
+    ),
+    "memory": (
+        "memory",
+        "Give it more memory, and look for large lists just before: "
+        "kapi2otel requests --where verb=list --by user,resource.",
+    ),
+    "disk_space": ("disk space", "Free space on that disk, and find what filled it."),
+}
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -36,7 +50,7 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     for each in interruptions(scene):
         first = each.items[0]
         # To exit is how a controller steps down. Only an apiserver that goes with it is news.
-        stepped_down = lost.during(each.start - LONGEST_BACK_OFF, each.start + TRAIL)
+        stepped_down = lost.during(each.start - BACK_OFF, each.start + TRAIL)
         if first.service in SERVES_THE_API or not stepped_down.of(instance=first.instance):
             by_process.setdefault((first.service, first.instance), []).append(each)
     loops = [loop for some in by_process.values() for loop in _loops(some)]
@@ -62,7 +76,7 @@ def _loops(interruptions: list[EvidenceSet]) -> Iterator[list[EvidenceSet]]:
     """Join the crashes of a crash loop. A clean stop stands alone."""
     loop: list[EvidenceSet] = []
     for each in interruptions:
-        is_again = loop and each.start - loop[-1].end <= LONGEST_BACK_OFF + _STARTING
+        is_again = loop and each.start - loop[-1].end <= BACK_OFF + _STARTING
         if loop and not (is_again and _is_a_crash(each) and _is_a_crash(loop[-1])):
             yield loop
             loop = []
@@ -76,7 +90,9 @@ def _is_a_crash(interruption: EvidenceSet) -> bool:
     is_on_the_way_out = first.kind is Kind.STOPPING and not interruption.of(Kind.CRASHED).during(
         first.start, first.start + TRAIL
     ).where(lambda each: each.reason)
-    return not is_on_the_way_out and bool(interruption.of(Kind.CRASHED, Kind.STARTED))
+    return not is_on_the_way_out and bool(
+        interruption.of(Kind.CRASHED, Kind.STARTED, Kind.PREPARING)
+    )
 
 
 def _last_entry(start: Evidence, scene: Scene) -> int | None:
@@ -134,13 +150,13 @@ def _describe(loop: list[EvidenceSet], quotes: dict[Evidence, Citation], scene: 
 
 
 def _is_at_the_start(death: Evidence, scene: Scene) -> bool:
-    def recent(kind: Kind, since: int) -> EvidenceSet:
-        return scene.of(kind).during(since, death.start).of(instance=death.instance)
+    def recent(since: int, *kinds: Kind) -> EvidenceSet:
+        return scene.of(*kinds).during(since, death.start).of(instance=death.instance)
 
-    if started := recent(Kind.STARTED, death.start - _STARTING):
-        return bool(death.reason) or not recent(Kind.SERVING, started.end)
+    if started := recent(death.start - _STARTING, Kind.PREPARING, Kind.STARTED):
+        return bool(death.reason) or not recent(started.end, Kind.SERVING)
     # An error of the start may also end a process that had been running.
-    return bool(death.reason) and not recent(Kind.SERVING, 0)
+    return bool(death.reason) and not recent(0, Kind.SERVING)
 
 
 def upgrade_in(evidence: EvidenceSet, scene: Scene) -> tuple[str, str] | None:
@@ -152,29 +168,38 @@ def upgrade_in(evidence: EvidenceSet, scene: Scene) -> tuple[str, str] | None:
             if evidence.start - MINUTE <= new.since <= evidence.end + MINUTE:
                 return old.version, new.version
     starts = scene.of(Kind.STARTED).of(service=first.service, instance=first.instance)
-    before = [each.subject for each in starts.overlapping(0, evidence.start - 1) if each.subject]
-    after = evidence.of(Kind.STARTED).commonest("subject")
+    before = [each.version for each in starts.overlapping(0, evidence.start - 1) if each.version]
+    after = evidence.of(Kind.STARTED).commonest("version")
     return (before[-1], after) if before and after and before[-1] != after else None
 
 
-def _ended_it(cause: Episode, effect: Episode) -> bool:
-    # One that was killed may have died at any time before it started again.
-    seen = effect.evidence.start
-    is_meanwhile = cause.start - SECOND <= seen and effect.start <= cause.end + TRAIL
-    if cause.kind == "exhausted":
-        is_its_own = (cause.subject, cause.instances) == (effect.subject, effect.instances)
-        return is_its_own and is_meanwhile and seen <= cause.end + LONGEST_BACK_OFF
-    is_there = not cause.instances or not set(cause.instances).isdisjoint(effect.instances)
-    if cause.kind == "leader_lost":  # an apiserver that shares a process with the leader
-        return is_there and is_meanwhile and effect.reason == "crash"
-    if effect.evidence.of(reason="etcd"):  # it waits 20 s for etcd, and then gives up
-        return is_there and cause.start <= effect.end and effect.start <= cause.end + _STARTING
-    is_soon = seen <= cause.end + (10 * TRAIL if effect.is_presumed else TRAIL)
-    is_the_killer = cause.kind != "authentication" and effect.subject != ETCD
-    return cause.is_major and is_there and is_meanwhile and is_soon and is_the_killer
+def _find_exhausted(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
+    evidence = scene.of(Kind.EXHAUSTED)
+    kills = {each.second_id for each in evidence.items if each.service in OF_THE_HOST}
+    for alike in as_their_own(evidence).grouped_by("service", "instance", "reason"):
+        for burst in alike.bursts(BACK_OFF):
+            first = burst.items[0]
+            was_killed = first.reason == "memory" and first.second_id in kills
+            verb = "was killed for want of" if was_killed else "ran out of"
+            lacked, next_step = _LACKED[first.reason]
+            yield Episode(
+                kind="exhausted",
+                evidence=burst,
+                is_major=first.service in CONTROL_PLANE,
+                subject=first.service,
+                reason=first.reason,
+                what=f"{named(first.service, first.instance)} {verb} {lacked}",
+                next=next_step,
+            )
 
 
-_CAUSES: tuple[EpisodeKind, ...] = (
-    *("exhausted", "leader_lost", "authentication", "etcd", "storage", "heavy_client"),
+RESTART = Detector(
+    kind="restart",
+    rule="A component logged its shutdown or its death, or started again without logging an end",
+    find=find,
 )
-DETECTOR = Detector(kind="restart", find=find, caused_by=dict.fromkeys(_CAUSES, _ended_it))
+EXHAUSTED = Detector(
+    kind="exhausted",
+    rule="A component ran out of something, or the kernel killed it for its memory",
+    find=_find_exhausted,
+)

@@ -6,10 +6,8 @@ from itertools import accumulate, groupby
 from statistics import median
 from typing import NamedTuple
 
-from kapi2otel.diagnose.episode import (
-    Detector,
-    Episode,
-)
+from kapi2otel.diagnose.detector import Detector
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.model import words
@@ -124,21 +122,14 @@ def _describe(rises: list[_Rise]) -> Episode:
         is_ongoing=True,
         subject=None if others else worst.operation,
         what=f"the usual time to {worst.operation} rose from {before} to {after}, and stayed there",
-        more=f"So did that to {words.some(others)}." * bool(others),
+        more=f"So did that to {words.some(others)}." if others else "",
         next="Compare the calls before and after: kapi2otel requests --by version,verb,resource.",
     )
 
 
-def _began_with(cause: Episode, effect: Episode) -> bool:
-    return (
-        cause.is_major
-        and abs(cause.start - effect.start) <= _STEP
-        and cause.end >= effect.end - _STEP
-    )
-
-
-DETECTOR = Detector(
+SLOWER = Detector(
     kind="slower",
+    rule="An operation's usual latency rose severalfold, and stayed there. It is major only if it "
+    "then misses the latency objective",
     find=find,
-    caused_by=dict.fromkeys(("heavy_client", "etcd", "storage", "webhook"), _began_with),
 )

@@ -2,25 +2,21 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.chronic import LONG_ENOUGH, separate
-from kapi2otel.diagnose.episode import (
-    TRAIL,
-    Detector,
-    Episode,
-)
+from kapi2otel.diagnose.chronic import separate
+from kapi2otel.diagnose.detector import Detector
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import FEW, LONG_INPUT, RETRY_GAP, TRAIL
 from kapi2otel.model import words
-from kapi2otel.model.evidence import EpisodeKind
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import SERVES_THE_API
 from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
-_SPARSE_GAP = 60 * SECOND  # the server's own limit for a request
 _TRICKLE = 30  # requests
 _KINDS = (Kind.POST_TIMEOUT, Kind.ABORTED, Kind.HANDLER_TIMEOUT, Kind.TIMED_OUT)
-_CAUSES: tuple[EpisodeKind, ...] = (
+CAUSES_OF_TIMEOUTS = (
     *("etcd", "storage", "heavy_client", "node_connection", "webhook", "throttled"),
     *("aggregated_api", "restart"),
 )
@@ -28,18 +24,18 @@ _CAUSES: tuple[EpisodeKind, ...] = (
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     streams = scene.of(*_KINDS).grouped_by("kind", "reason")
-    chronic, new = separate(streams, scene, shortest=LONG_ENOUGH)
+    chronic, new = separate(streams, scene, shortest=LONG_INPUT)
     if chronic:
         yield describe(chronic, scene).as_chronic()
     new, explained, bursts = scene.above_noise(new), set[Evidence](), []
-    for kind in _CAUSES:
+    for kind in CAUSES_OF_TIMEOUTS:
         for cause in (each for each in found if each.kind == kind and not each.is_chronic):
-            if _can_hold_up_requests(cause):
+            if holds_up_requests(cause):
                 during = new.overlapping(cause.start - SECOND, cause.end + TRAIL)
                 own = [e for e in during if e.instance in cause.instances and e not in explained]
                 bursts.append(EvidenceSet(own))
                 explained.update(own)
-    bursts += new.where(lambda each: each not in explained).bursts(_SPARSE_GAP)
+    bursts += new.where(lambda each: each not in explained).bursts(RETRY_GAP)
     for burst in bursts:
         if _requests_in(burst).count >= 2 or burst.of(reason="limit"):
             yield describe(burst, scene)
@@ -64,11 +60,15 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         what += f", {at_limit:,} of them at the server's own limit"
     elif clients_left:
         what += ", or their clients left"
-    missing = ["the audit log"] * (not scene.coverage.shows_requests)
-    missing += ["etcd's log"] * (not scene.etcd_members)
+    missing = words.listed(
+        [
+            "" if scene.coverage.shows_requests else "the audit log",
+            "" if scene.etcd_members else "etcd's log",
+        ]
+    )
     # One client with a short timeout of its own leaves a trickle.
     is_many = scene.is_many(told, _TRICKLE) or any(
-        scene.is_many(burst, 3) for burst in told.bursts(TRAIL)
+        scene.is_many(burst, FEW) for burst in told.bursts(TRAIL)
     )
     is_of_kubernetes = not set(evidence.names("service")).isdisjoint(SERVES_THE_API)
     return Episode(
@@ -76,23 +76,20 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         evidence=evidence,
         is_major=is_of_kubernetes and (at_limit >= 2 or (is_many and not clients_left)),
         what=what,
-        next=f"Add {words.listed(missing)}, to see what they waited for."
+        next=f"Add {missing}, to see what they waited for."
         if missing
         else "No log here says what they waited for. Check the apiserver's CPU and memory.",
     )
 
 
-def _can_hold_up_requests(cause: Episode) -> bool:
+def holds_up_requests(cause: Episode) -> bool:
+    """A webhook that refuses at once keeps no one waiting."""
     return cause.kind != "webhook" or cause.reason in ("slow", "timeout", None)
 
 
-def _held_them_up(cause: Episode, effect: Episode) -> bool:
-    """A timeout is logged at the end of its wait."""
-    is_meanwhile = effect.end >= cause.start - SECOND and effect.start <= cause.end + TRAIL
-    is_there = not set(cause.instances).isdisjoint(effect.instances)
-    return is_meanwhile and is_there and _can_hold_up_requests(cause)
-
-
-DETECTOR = Detector(
-    kind="timeouts", find=find, describe=describe, caused_by=dict.fromkeys(_CAUSES, _held_them_up)
+TIMEOUTS = Detector(
+    kind="timeouts",
+    rule="Two requests ran out of time, or one reached the server's own limit",
+    find=find,
+    describe=describe,
 )

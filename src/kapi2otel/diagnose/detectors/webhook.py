@@ -4,24 +4,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kapi2otel.diagnose.chronic import separate
-from kapi2otel.diagnose.detectors.node_connection import through_the_tunnel
-from kapi2otel.diagnose.episode import (
-    TRAIL,
-    Detector,
-    Episode,
-    began_during,
-)
+from kapi2otel.diagnose.detector import Detector
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
+from kapi2otel.diagnose.thresholds import BLIP, FEW
 from kapi2otel.model import words
 from kapi2otel.model.evidence import WEBHOOK_FAILURES
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.units import MINUTE, SECOND
+from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 
 _GAP = 30 * SECOND  # its longest timeout
-_ROLLING_OUT = 8 * SECOND  # for which its calls are refused when its pod is replaced
-_FLAP = 10 * MINUTE
 KINDS = (Kind.WEBHOOK_FAILED, Kind.WEBHOOK_ECHO, Kind.WEBHOOK_SLOW)
 _HOW = {"timeout": "timed out", "unreachable": "could not be reached"}
 
@@ -51,16 +45,9 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
         key = of_one.commonest("address") or of_one.items[0].subject
         servers.setdefault(key, []).extend(of_one.items)
     for items in servers.values():
-        for flap in EvidenceSet(items).bursts(_FLAP):
-            episodes = [describe(burst, scene) for burst in flap.bursts(_GAP) if _is_trouble(burst)]
-            refusing = [each for each in episodes if failures_in(each.evidence).closed]
-            for episode in refusing if len(refusing) >= 3 else ():
-                episode.is_major = True
-            yield from episodes
-
-
-def _is_trouble(burst: EvidenceSet) -> bool:
-    return bool(failures_in(burst).total) or burst.of(Kind.WEBHOOK_SLOW).count >= 2
+        for burst in EvidenceSet(items).bursts(_GAP):
+            if failures_in(burst).total or burst.of(Kind.WEBHOOK_SLOW).count >= 2:
+                yield describe(burst, scene)
 
 
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
@@ -85,14 +72,15 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         what += f" held up {counted(slow.count, 'request')}, "
         what += f"of which the slowest took {words.format_duration(slow.longest)}"
     refusals = failed.without(failed.of(policy="open"))
-    is_refusing = failures.total - failures.open >= 3 and (
-        refusals.length > _ROLLING_OUT or scene.is_many(refusals, 3)
+    # Its calls are refused for a moment whenever its pod is replaced.
+    is_refusing = failures.total - failures.open >= FEW and (
+        refusals.length > BLIP or scene.is_many(refusals, FEW)
     )
     timeouts = evidence.of(Kind.WEBHOOK_FAILED, reason="timeout").lines
     return Episode(
         kind="webhook",
         evidence=evidence,
-        is_major=is_refusing or timeouts.count >= 3 or scene.is_many(slow.of(reason="long"), 3),
+        is_major=is_refusing or timeouts.count >= FEW or scene.is_many(slow.of(is_long=True), FEW),
         subject=evidence.only("subject"),
         reason=reason,
         what=what,
@@ -104,31 +92,19 @@ def _outcome(failures: Failures, failed: EvidenceSet) -> str:
     resource = failed.only("resource")
     refused = counted(failures.closed, "request") + (f" for {resource}" if resource else "")
     outcomes = [
-        f"{refused} {'was' if failures.closed == 1 else 'were'} refused" * bool(failures.closed),
-        f"it was skipped {words.times(failures.open)}" * bool(failures.open),
+        f"{refused} {'was' if failures.closed == 1 else 'were'} refused" if failures.closed else "",
+        f"it was skipped {words.times(failures.open)}" if failures.open else "",
     ]
     if not any(outcomes):
         return f" in {counted(failures.total, 'call')}"
-    return f", so {words.listed([*filter(None, outcomes)])}"
+    return f", so {words.listed(outcomes)}"
 
 
-def _used_up_its_time(cause: Episode, effect: Episode) -> bool:
-    """Its deadline may have been the request's, and a server that is busy reads replies late."""
-    fits = effect.reason == ("timeout" if cause.kind == "etcd" else "slow")
-    return (
-        fits and cause.is_major and began_during(cause, effect) and effect.end <= cause.end + TRAIL
-    )
-
-
-DETECTOR = Detector(
+WEBHOOK = Detector(
     kind="webhook",
+    rule="A call failed, or two were slow. It is major if a few were refused or waited long",
     find=find,
     describe=describe,
-    caused_by={
-        "node_connection": through_the_tunnel,
-        "etcd": _used_up_its_time,
-        "heavy_client": _used_up_its_time,
-    },
     changed_by=(
         *("validatingwebhookconfigurations", "mutatingwebhookconfigurations"),
         "customresourcedefinitions",

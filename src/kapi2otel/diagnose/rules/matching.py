@@ -6,7 +6,7 @@ Rules go by text, not by severity: klog's JSON form writes warnings as info.
 import re
 
 from kapi2otel.diagnose.rules import any_component, apiserver, etcd_members, routine, storage_errors
-from kapi2otel.diagnose.rules.rule import Rule
+from kapi2otel.diagnose.rules.rule import SIGNALS, Rule
 from kapi2otel.formats import gotext
 from kapi2otel.model.evidence import EvidenceKind, Match
 from kapi2otel.model.places import ETCD
@@ -25,7 +25,6 @@ _FIELDS = dict.fromkeys(
     )
 )
 _ENDS_A_LIFE = (EvidenceKind.CRASHED, EvidenceKind.EXHAUSTED, EvidenceKind.LEASE_LOST)
-_FATAL = Rule(text="", evidence=EvidenceKind.CRASHED, signal="restart", example="")
 _GROUP_AND_VERSION = re.compile(r"/apis/([^/]+)/(v\d\w*)")
 _SIGNAL = "kapi2otel.signal"
 _TOO_MANY, _UNAVAILABLE = 429, 503
@@ -76,12 +75,19 @@ class RuleSet:
         if found is None or reason is None:
             return None
         named = found.groupdict("")
-        subject, took = named.get("subject", ""), named.get("took")
+        subject, took = named.get("subject", rule.subject), named.get("took")
         if rule.evidence is EvidenceKind.API_UNAVAILABLE and "/" in subject:
             subject = ".".join(reversed(subject.split("/")))
-        policy, address = named.get("policy", ""), named.get("address", "")
-        length = gotext.duration(took) if took else 0
-        return Match(rule.evidence, subject, reason, policy, address, length or 0)
+        return Match(
+            kind=rule.evidence,
+            subject=subject,
+            reason=reason,
+            policy=named.get("policy", ""),
+            address=named.get("address", ""),
+            version=named.get("version", ""),
+            took=(gotext.duration(took) or 0) if took else 0,
+            is_presumed=rule.is_presumed,
+        )
 
 
 def _reason(rule: Rule, text: str) -> str | None:
@@ -146,14 +152,14 @@ def _with_fields(log: LogRecord) -> str:
 
 def _matched(log: LogRecord, text: str) -> LogRecord:
     found = (ETCD_MEMBERS if log.source.component == ETCD else KUBERNETES).match(text)
-    if log.severity == FATAL and not (found and found[0].evidence in _ENDS_A_LIFE):
-        found = _FATAL, Match(EvidenceKind.CRASHED)
-    if found is None:
+    match = found[1] if found else None
+    if log.severity == FATAL and not (match and match.kind in _ENDS_A_LIFE):
+        match = Match(EvidenceKind.CRASHED)
+    if match is None:
         return log
-    rule, match = found
     attributes = log.attributes
-    if rule.signal:
-        attributes = {**attributes, _SIGNAL: rule.signal}
+    if signal := SIGNALS.get(match.kind):
+        attributes = {**attributes, _SIGNAL: signal}
         if match.subject:
             attributes[f"{_SIGNAL}.subject"] = match.subject
     return log._replace(attributes=attributes, match=match)

@@ -5,6 +5,7 @@ Each field of a rule is SQL over the view `selected`: see store/views.py.
 
 from dataclasses import dataclass
 
+from kapi2otel.diagnose.thresholds import FLOOD, LONG
 from kapi2otel.model.evidence import WEBHOOK_FAILURES
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, SERVES_THE_API
@@ -14,9 +15,6 @@ from kapi2otel.rebuild.deadlines import WRITE_TIMEOUT
 from kapi2otel.store.database import Store
 from kapi2otel.store.schema import literal
 
-# A wait of this length is past the timeout of a health check, and a fifth of a lease's deadline.
-LONG = 2 * SECOND
-FLOOD = 100  # lines of one error
 _COSTLY = 100 * MS  # for a list
 # The check of etcd gives up after 2 s. No other check takes time.
 _ETCD_CHECK = 1_900 * MS
@@ -24,10 +22,6 @@ _ITSELF = "user = 'system:apiserver'"
 _ETCD_WAITS = "list_filter(waits, lambda wait: wait.cause = 'etcd')"
 # Every kubelet has a user of its own, and they are refused together.
 REFUSED_USER = "CASE WHEN user LIKE 'system:node:%' THEN split_part(client, '/', 1) ELSE who END"
-
-
-def _long_if(duration: str) -> str:
-    return f"CASE WHEN {duration} >= {LONG} THEN 'long' ELSE '' END"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +37,7 @@ class RequestRule:
     resource: str = "''"
     client: str = "''"
     is_presumed: str = "false"
+    waited: str = "0"  # for what the evidence is about
     start: str = 'CASE WHEN is_stream THEN "end" ELSE start END'
     end: str = '"end"'
 
@@ -118,13 +113,13 @@ REQUEST_RULES = [
         "AND NOT coalesce(list_contains(failed_open, item.name), false)",
         each="webhook_calls",
         subject="item.name",
-        reason=_long_if("item.duration"),
+        waited="item.duration",
     ),
     RequestRule(
         evidence=Kind.WEBHOOK_SLOW,
         where="is_slow AND cause = 'webhook' AND webhook_calls IS NULL AND failed_open IS NULL "
         "AND match IS NULL",
-        reason=_long_if("duration"),
+        waited="duration",
     ),
     RequestRule(
         evidence=Kind.NODE_UNREACHABLE,
@@ -149,9 +144,7 @@ REQUEST_RULES = [
         resource="resource",
         client="client",
     ),
-    RequestRule(
-        evidence=Kind.SLOW, where=f"is_slow AND duration >= {SLOW}", reason=_long_if("duration")
-    ),
+    RequestRule(evidence=Kind.SLOW, where=f"is_slow AND duration >= {SLOW}", waited="duration"),
     RequestRule(
         evidence=Kind.ETCD_WAIT,
         # All that a presumed list shows is an upper bound.
@@ -159,7 +152,7 @@ REQUEST_RULES = [
         "AND NOT (is_presumed AND verb = 'list')",
         # A list of everything is slow in a healthy etcd too, so it is told apart by its maker.
         subject="CASE WHEN is_unbounded THEN who ELSE '' END",
-        reason=_long_if("shares['etcd']"),
+        waited="shares['etcd']",
         is_presumed="is_presumed",
         start=f"coalesce(CASE WHEN has_block THEN {_ETCD_WAITS}[1].start END, start)",
         end=f'coalesce(CASE WHEN has_block THEN {_ETCD_WAITS}[-1]."end" END, "end")',
@@ -174,7 +167,8 @@ REQUEST_RULES = [
 
 # A client only repeats what a server told it, but these are its own.
 _OF_ANY_COMPONENT = (
-    *(Kind.STARTED, Kind.SERVING, Kind.STOPPING, Kind.CRASHED, Kind.EXHAUSTED),
+    *(Kind.PREPARING, Kind.STARTED, Kind.SERVING, Kind.STOPPING, Kind.UNIT_STOPPED),
+    *(Kind.CRASHED, Kind.EXHAUSTED),
     *(Kind.LEASE_LOST, Kind.LEASE_GIVEN_UP, Kind.LEASE_TROUBLE),
     *(Kind.UNREACHABLE, Kind.BAD_CERTIFICATE),
 )
@@ -182,23 +176,26 @@ _SERVERS = literal((*SERVES_THE_API, ETCD))
 _DATASTORES = "service LIKE '%kine%' OR service LIKE '%dqlite%' OR service LIKE '%konnectivity%'"
 _MATCHED_LINES = f"""
 SELECT match.kind, service, instance, match.subject, match.reason, match.policy, match.address,
-    '', '', time - coalesce(match.took, 0), time, false, match.reason = 'presumed', id,
-    coalesce(match.took, 0)
+    '', '', match.version, time - coalesce(match.took, 0), time, false, match.is_presumed, false,
+    id, coalesce(match.took, 0)
 FROM lines
 WHERE match.kind NOT IN {literal((Kind.HARMLESS, Kind.DENIED))}
     AND (service IN {_SERVERS} OR {_DATASTORES} OR match.kind IN {literal(_OF_ANY_COMPONENT)})
 """
 # One place in the code prints one error, whatever names it fills in.
 _UNKNOWN_ERRORS = f"""
-SELECT {literal(Kind.UNKNOWN_ERROR)}, service, instance, origin, '', '', '', '', '', time, time,
-    false, false, id, 0
+SELECT {literal(Kind.UNKNOWN_ERROR)}, service, instance, origin, '', '', '', '', '', '',
+    time, time, false, false, false, id, 0
 FROM (
     SELECT *,
         CASE WHEN caller = '' OR caller LIKE '%status.go:%' THEN pattern ELSE caller END AS origin
     FROM lines WHERE match IS NULL AND severity >= {ERROR} AND service IN {_SERVERS}
 ) QUALIFY count(*) OVER (PARTITION BY origin) >= {FLOOD}
 """
-FIELDS = "service, instance, subject, reason, policy, address, resource, client"
+FIELDS = "service, instance, subject, reason, policy, address, resource, client, version"
+
+
+FLAGS = "is_request, is_presumed, is_long"
 
 
 def _query(rule: RequestRule) -> str:
@@ -206,8 +203,9 @@ def _query(rule: RequestRule) -> str:
     rows = f"(SELECT *, unnest({rule.each}) AS item FROM selected)" if rule.each else "selected"
     return f"""
         SELECT {kind}, service, instance, {rule.subject}, {rule.reason}, {rule.policy},
-            {rule.address}, {rule.resource}, {rule.client}, {rule.start}, {rule.end}, true,
-            {rule.is_presumed}, id, CASE WHEN is_stream THEN 0 ELSE duration END
+            {rule.address}, {rule.resource}, {rule.client}, '', {rule.start}, {rule.end}, true,
+            {rule.is_presumed}, {rule.waited} >= {LONG}, id,
+            CASE WHEN is_stream THEN 0 ELSE duration END
         FROM {rows}
         WHERE ({rule.where}) AND is_health_check = {rule.of_health_checks}
             AND work NOT IN ('client_side', 'etcd')
@@ -221,17 +219,17 @@ def create_evidence(store: Store) -> None:
     store.run(f"""
         CREATE TABLE evidence (
             second_id UBIGINT, kind VARCHAR, {", ".join(f"{name} VARCHAR" for name in texts)},
-            start BIGINT, "end" BIGINT, is_request BOOLEAN, is_presumed BOOLEAN, row_id BIGINT,
-            took BIGINT
+            start BIGINT, "end" BIGINT, is_request BOOLEAN, is_presumed BOOLEAN, is_long BOOLEAN,
+            row_id BIGINT, took BIGINT
         )
     """)
     queries = *map(_query, REQUEST_RULES), _MATCHED_LINES, _UNKNOWN_ERRORS
     store.run(f"""
         INSERT INTO evidence
-        SELECT hash(concat_ws('|', kind, {FIELDS}, is_request, is_presumed, start // {SECOND})),
+        SELECT hash(concat_ws('|', kind, {FIELDS}, {FLAGS}, start // {SECOND})),
             kind,
             {", ".join(f"coalesce({name}, '')" for name in texts)},
-            start, "end", is_request, coalesce(is_presumed, false), row_id, took
+            start, "end", is_request, coalesce(is_presumed, false), is_long, row_id, took
         FROM ({" UNION ALL ".join(f"({query})" for query in queries)})
-            found (kind, {FIELDS}, start, "end", is_request, is_presumed, row_id, took)
+            found (kind, {FIELDS}, start, "end", {FLAGS}, row_id, took)
     """)

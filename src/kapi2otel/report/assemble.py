@@ -11,10 +11,9 @@ from kapi2otel.report.analyses.episodes import episodes_section
 from kapi2otel.report.analyses.leases import leases_section
 from kapi2otel.report.analyses.load_tables import load_section
 from kapi2otel.report.analyses.messages import messages_section
-from kapi2otel.report.analyses.objectives import ObjectiveRow, objectives_section
-from kapi2otel.report.analyses.rankings import rankings_section
+from kapi2otel.report.analyses.objectives import objectives_section
+from kapi2otel.report.analyses.rankings import rankings_section, slowest_section
 from kapi2otel.report.analyses.replicas import replicas_section
-from kapi2otel.report.analyses.slowest import slowest_section
 from kapi2otel.report.analyses.stalls import stalls_section
 from kapi2otel.report.analyses.totals import totals_section
 from kapi2otel.report.analyses.webhooks import webhooks_section
@@ -61,8 +60,8 @@ class Report:
 
     def meets_objectives(self) -> bool | None:
         """Tell whether Kubernetes' latency objectives are met, if the input can show that."""
-        rows: list[ObjectiveRow] = self.data()["slo"]
-        return all(row.met for row in rows) if rows else None
+        rows = self.data()["slo"]
+        return all(row["met"] for row in rows) if rows else None
 
     def as_json(self) -> str:
         """Its layout is part of the contract: keys may be added, but none removed or changed."""
@@ -73,7 +72,7 @@ class Report:
             "time": self.context.input.time._asdict(),
             "counts": {key: n for section in self.sections for key, n in section.counts.items()},
         }
-        return json.dumps(document | self.data(), indent=2, default=vars)
+        return json.dumps(document | self.data(), indent=2)
 
 
 def build_report(
@@ -90,7 +89,7 @@ def _heading(context: Context) -> str:
         return name
     first, last = (each[:19].replace("T", " ") for each in (time.first, time.last))
     servers = len(context.diagnosis.scene.servers)
-    requests = context.store.value("SELECT coalesce(sum(requests), 0) FROM load")
+    requests = context.store.value("SELECT coalesce(sum(number), 0) FROM load")
     sizes = [words.counted(servers, "apiserver")] * (servers > 1)
     sizes += [words.counted(requests, "request")] * bool(requests)
     period = f"{first} to {last[11:] if time.is_one_day else last} UTC"

@@ -1,12 +1,13 @@
 """What every analysis is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
 from kapi2otel.diagnose.diagnosis import Diagnosis
 from kapi2otel.filters.select import Select
-from kapi2otel.report.model import InputFacts
+from kapi2otel.report.model import Fetched, Field, InputFacts
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES
 
@@ -25,6 +26,20 @@ class Context:
         first, last = ((name or "").split("/")[:-1] for name in files)
         shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
         return "".join(f"{name}/" for name, _ in shared)
+
+    def fetch(self, fields: Sequence[Field], source: str, most: int | None = None) -> Fetched:
+        """`source` is what follows FROM, with its grouping and its order."""
+        cells = ", ".join(
+            f'{each.sql} AS "{each.key}"' if each.sql else f'"{each.key}"' for each in fields
+        )
+        found = self.store.all(
+            f"SELECT count(*) OVER (), {cells} FROM {source} LIMIT {most or self.rows}"
+        )
+        rows = [
+            {each.key: each.from_store(value) for each, value in zip(fields, values, strict=True)}
+            for _, *values in found
+        ]
+        return Fetched(fields, rows, found[0][0] if found else 0)
 
     def short(self, place: str) -> str:
         """Leave out the folder that holds all of the input."""

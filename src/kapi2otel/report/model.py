@@ -1,14 +1,14 @@
 """The typed report, which knows nothing of how it will be drawn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kapi2otel.model import words
 from kapi2otel.model.counts import BY_THE_USER, Counts
 from kapi2otel.model.records import Cause
-from kapi2otel.model.units import MS, rfc3339
+from kapi2otel.model.units import MS, in_ms, rfc3339
 
 ROWS = 50  # of each table in the JSON and the page, unless --top says otherwise
 
@@ -56,21 +56,6 @@ class Cell(NamedTuple):
     cause: Cause | None = None
     link: Link | None = None
 
-    @classmethod
-    def number(cls, number: int, filters: Mapping[str, str] | None = None) -> "Cell":
-        """`filters` find the requests that it counts."""
-        link = Link(filters, number) if filters and number else None
-        return cls(f"{number:,}" if number else "–", number, link=link)
-
-    @classmethod
-    def duration(cls, milliseconds: float) -> "Cell":
-        return cls(words.format_duration(milliseconds * MS), milliseconds)
-
-    @classmethod
-    def clock(cls, time: str, within: TimeRange, *, to_the_second: bool = False) -> "Cell":
-        clock = time[11 : 19 if to_the_second else 23]
-        return cls(clock if within.is_one_day else time[5:19].replace("T", " "), time)
-
 
 class Fit(Enum):
     TEXT = auto()
@@ -78,16 +63,78 @@ class Fit(Enum):
     WIDE = auto()  # takes the spare room
 
 
-class Column(NamedTuple):
-    heading: str
-    fit: Fit = Fit.NUMBER
+Values = dict[str, Any]  # by the keys of its fields
+Filters = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of a table: where it comes from, what the JSON has of it, and how it is shown."""
+
+    key: str
+    kind: Literal["text", "wide", "count", "duration", "time", "cause", "share"] = "text"
+    heading: str = ""  # it is shown only if it has one
+    sql: str = ""  # if that is more than its key. Times and durations are in nanoseconds
+    is_in_json: bool = True
+    text: Callable[[Values], str] | None = None  # if that is more than its value
+    link: Callable[[Values], Filters | None] | None = None  # finds the requests that it counts
+
+    @property
+    def fit(self) -> Fit:
+        if self.kind == "wide":
+            return Fit.WIDE
+        return Fit.NUMBER if self.kind in ("count", "duration", "share") else Fit.TEXT
+
+    def from_store(self, value: Any) -> Any:
+        if value is None or self.kind not in ("duration", "time"):
+            return value
+        return in_ms(value) if self.kind == "duration" else rfc3339(value)
+
+    def cell(self, row: Values, within: TimeRange) -> Cell:
+        value = row.get(self.key)
+        cause = value if self.kind == "cause" else None
+        if self.text:
+            return Cell(self.text(row), cause=cause)
+        if not value and not (value == 0 and self.kind in ("duration", "share")):
+            return Cell("–", 0 if self.fit is Fit.NUMBER else None)
+        match self.kind:
+            case "count":
+                filters = self.link(row) if self.link else None
+                return Cell(f"{value:,}", value, link=Link(filters, value) if filters else None)
+            case "duration":
+                return Cell(words.format_duration(value * MS), value)
+            case "share":
+                return Cell(words.percent(value), value)
+            case "time":
+                return Cell(
+                    value[11:19] if within.is_one_day else value[5:19].replace("T", " "), value
+                )
+        return Cell(value, cause=cause)
+
+
+@dataclass
+class Fetched:
+    """The first rows of a query, and how many it had."""
+
+    fields: Sequence[Field]
+    rows: list[Values]
+    total: int = 0
+
+    def as_json(self) -> list[Values]:
+        keys = [each.key for each in self.fields if each.is_in_json]
+        return [{key: row[key] for key in keys} for row in self.rows]
+
+    def table(self, key: str, title: str, within: TimeRange, note: str = "") -> "Table":
+        columns = [each for each in self.fields if each.heading]
+        cells = [[column.cell(row, within) for column in columns] for row in self.rows]
+        return Table(key, title, columns, cells, note, max(0, self.total - len(cells)))
 
 
 @dataclass
 class Table:
     key: str
     title: str
-    columns: list[Column]
+    columns: list[Field]
     rows: list[list[Cell]]  # the most important first
     note: str = ""
     unlisted: int = 0  # rows that there were besides

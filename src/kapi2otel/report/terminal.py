@@ -66,7 +66,7 @@ def _draw_table(console: Console, table: Table) -> None:
     if table.note:
         indented(console, Text(table.note, "dim"), 2)
     grid = Grid(box=None, pad_edge=False, header_style="dim", expand=True)
-    for heading, fit in table.columns:
+    for heading, fit in ((column.heading, column.fit) for column in table.columns):
         grid.add_column(
             heading,
             justify="right" if fit is Fit.NUMBER else "left",

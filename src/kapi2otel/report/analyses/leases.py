@@ -1,11 +1,9 @@
 """Leader-election leases whose renewals were slow."""
 
-from dataclasses import dataclass
-
 from kapi2otel.model import words
-from kapi2otel.model.units import MS, SECOND, in_ms, rfc3339
+from kapi2otel.model.units import MS, SECOND
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, Section, Table, TimeRange
+from kapi2otel.report.model import Field, Filters, Section, TimeRange, Values
 
 # A renewal is a read and then a write, and the deadline covers both.
 _BACK_TO_BACK = 100 * MS
@@ -18,7 +16,7 @@ WITH calls AS (
         start - lag("end") OVER by_time BETWEEN -{_BACK_TO_BACK} AND lag(pause) OVER by_time, false
     ) AS goes_on
     FROM (
-        SELECT id, lease, client, start, "end", lease_deadline, error IS NOT NULL AS failed,
+        SELECT id, lease, client, start, "end", lease_deadline, error IS NOT NULL AS has_failed,
             CASE WHEN error IS NOT NULL THEN {_RETRY_PERIOD} WHEN verb = 'get' THEN {_BACK_TO_BACK}
                 ELSE -{SECOND} END AS pause
         FROM requests WHERE is_slow AND lease <> ''
@@ -30,71 +28,47 @@ WITH calls AS (
         AS began
     FROM calls
 )
-SELECT lease, client, count(*), count(*) FILTER (failed), max("end" - began) AS longest,
-    first(began ORDER BY "end" - began DESC, began), last(lease_deadline ORDER BY start, id)
-FROM renewals GROUP BY lease, client ORDER BY longest DESC, lease, client
+FROM renewals
 """
+_LONGEST, _DEADLINE = 'max("end" - began)', "last(lease_deadline ORDER BY start, id)"
 
 
-@dataclass
-class LeaseRow:
-    lease: str
-    client: str
-    count: int
-    failed: int
-    max_ms: float
-    max_at: str
-    share_of_deadline: float
-    deadline_ms: float
+def _its(row: Values) -> Filters:
+    return {"lease": row["lease"], "client": row["client"], "only": "slow"}
+
+
+_FIELDS = [
+    Field("lease", "wide", "Lease"),
+    Field("client", heading="Client", text=lambda row: row["client"].partition("/")[0]),
+    Field("count", "count", "Slow", "count(*)", link=_its),
+    Field("failed", "count", "Failed", "count(*) FILTER (has_failed)"),
+    Field("max_ms", "duration", "Longest", _LONGEST),
+    Field("max_at", "time", sql='first(began ORDER BY "end" - began DESC, began)'),
+    Field("share_of_deadline", "share", "Of deadline", f"round({_LONGEST} / {_DEADLINE}, 4)"),
+    Field("deadline_ms", "duration", sql=_DEADLINE),
+]
 
 
 def leases_section(context: Context) -> Section:
-    rows = [
-        LeaseRow(
-            lease=lease,
-            client=client,
-            count=count,
-            failed=failed,
-            max_ms=in_ms(longest),
-            max_at=rfc3339(began),
-            share_of_deadline=round(longest / deadline, 4),
-            deadline_ms=in_ms(deadline),
-        )
-        for lease, client, count, failed, longest, began, deadline in context.store.all(
-            f"{_RENEWALS} LIMIT {context.rows}"
-        )
-    ]
-    columns = [Column("Lease", Fit.WIDE), Column("Client", Fit.TEXT)]
-    columns += map(Column, ("Slow", "Failed", "Longest", "Of deadline"))
-    cells = [
-        [
-            Cell(row.lease),
-            Cell(row.client.partition("/")[0]),
-            Cell.number(row.count, {"lease": row.lease, "client": row.client, "only": "slow"}),
-            Cell.number(row.failed),
-            Cell.duration(row.max_ms),
-            Cell(words.percent(row.share_of_deadline), row.share_of_deadline),
-        ]
-        for row in rows
-    ]
+    time = context.input.time
+    leases = context.fetch(
+        _FIELDS, f"({_RENEWALS}) GROUP BY lease, client ORDER BY max_ms DESC, lease, client"
+    )
     note = "A leader that cannot renew by its deadline steps down. The usual one is 10 s."
-    table = Table("leases", "Leader-election leases", columns, cells, note)
-    is_told = context.has_incident("leader_lost")
+    least = 1 if context.has_incident("leader_lost") else _WORRYING
     return Section(
-        data={"leases": rows},
-        tables=[table],
+        data={"leases": leases.as_json()},
+        tables=[leases.table("leases", "Leader-election leases", time, note)],
         findings=[
-            _finding(row, context.input.time)
-            for row in rows[:1]
-            if row.share_of_deadline >= (1 if is_told else _WORRYING)
+            _finding(row, time) for row in leases.rows[:1] if row["share_of_deadline"] >= least
         ],
     )
 
 
-def _finding(worst: LeaseRow, within: TimeRange) -> str:
-    took, deadline = (words.format_duration(ms * MS) for ms in (worst.max_ms, worst.deadline_ms))
-    risk = "may have been lost" if worst.share_of_deadline >= 1 else "was at risk"
+def _finding(worst: Values, within: TimeRange) -> str:
+    took, deadline = (words.format_duration(worst[key] * MS) for key in ("max_ms", "deadline_ms"))
+    risk = "may have been lost" if worst["share_of_deadline"] >= 1 else "was at risk"
     return (
-        f"A leader election {risk}: a renewal of {worst.lease} took {took} at "
-        f"{within.when(worst.max_at)}, and its deadline is {deadline}."
+        f"A leader election {risk}: a renewal of {worst['lease']} took {took} at "
+        f"{within.when(worst['max_at'])}, and its deadline is {deadline}."
     )

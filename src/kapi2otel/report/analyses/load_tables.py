@@ -1,38 +1,36 @@
 """Who loaded the server, from every audit event and access line."""
 
-from dataclasses import asdict, dataclass
-
-from kapi2otel.model.units import MS, SECOND, in_ms, rfc3339
+from kapi2otel.model.units import MS, SECOND, rfc3339
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, Section, Table
+from kapi2otel.report.model import Fetched, Field, Filters, Section, Values
 from kapi2otel.store.schema import literal
 
 DIMENSIONS = ("user", "client", "verb", "resource", "status")
 _WITH_SERIES = 20  # keys of each dimension
 _MOST_STEPS = 240
-_HEADINGS = ("Requests", "Time", "429", "5xx", "No limit", "Uncached")
 # One pass counts every combination, and the tables are made from that.
 _COUNT = """
-CREATE TABLE load AS
+CREATE TEMP TABLE load AS
 SELECT user, client, verb, resource, coalesce(status::VARCHAR, '') AS status,
-    start // {width} AS step, count(*) AS requests, coalesce(sum(latency), 0) AS time,
+    start // {width} AS step, count(*) AS number, coalesce(sum(latency), 0) AS time,
     count(*) FILTER (is_unbounded) AS unbounded, count(*) FILTER (is_uncached) AS uncached,
-    count(*) FILTER (status = 429) AS throttled, count(*) FILTER (status >= 500) AS failed
+    count(*) FILTER (status = 429) AS got_429, count(*) FILTER (status >= 500) AS got_5xx
 FROM requests WHERE is_logged_whole GROUP BY ALL
 """
-_SUMS = "sum(requests), sum(time), sum(throttled), sum(failed), sum(unbounded), sum(uncached)"
 
 
-@dataclass
-class LoadRow:
-    name: str
-    requests: int
-    total_ms: float
-    throttled: int
-    failed: int
-    unbounded_lists: int
-    uncached_lists: int
-    series: list[int] | None
+def _measures(dimension: str) -> list[Field]:
+    def its(row: Values) -> Filters | None:
+        return {dimension: row["name"], "only": "logged"} if row["name"] else None
+
+    return [
+        Field("requests", "count", "Requests", "sum(number)", link=its),
+        Field("total_ms", "duration", "Time", "sum(time)"),
+        Field("throttled", "count", "429", "sum(got_429)"),
+        Field("failed", "count", "5xx", "sum(got_5xx)"),
+        Field("unbounded_lists", "count", "No limit", "sum(unbounded)"),
+        Field("uncached_lists", "count", "Uncached", "sum(uncached)"),
+    ]
 
 
 def load_section(context: Context) -> Section:
@@ -44,19 +42,21 @@ def load_section(context: Context) -> Section:
         width *= 2
     steps = range(first // width, last // width + 1) if first else range(0)
     store.run(_COUNT.format(width=width * SECOND))
-    whole = _row("", *(each or 0 for each in store.all(f"SELECT {_SUMS} FROM load")[0]))
-    by_step = dict(store.all("SELECT step, sum(requests) FROM load GROUP BY step"))
-    data = {key: value for key, value in asdict(whole).items() if key != "name"} | {
+    (whole,) = context.fetch(_measures(""), "load").rows
+    by_step = dict(store.all("SELECT step, sum(number) FROM load GROUP BY step"))
+    data = {key: value or 0 for key, value in whole.items()} | {
+        "total_ms": whole["total_ms"] or 0.0,
+        "series": [by_step.get(step, 0) for step in steps],
         "series_start": rfc3339(steps[0] * width * SECOND) if steps else None,
         "series_step_s": width,
-        "series": [by_step.get(step, 0) for step in steps],
     }
     tables = []
     for dimension in DIMENSIONS:
-        rows, keys = _rows(context, dimension, whole, steps) if steps else ([], 0)
-        data[f"by_{dimension}"] = rows
-        if any(row.name for row in rows):
-            tables.append(_table(dimension, rows, keys))
+        heaviest = _heaviest(context, dimension, whole, steps) if steps else Fetched([], [])
+        data[f"by_{dimension}"] = heaviest.as_json()
+        if any(row["name"] for row in heaviest.rows):
+            title = f"Load by {dimension}"
+            tables.append(heaviest.table(f"load-by-{dimension}", title, context.input.time))
     for table in tables[:1]:
         table.bears_on_the_verdict = context.has_incident(
             "heavy_client", "throttled", "watch_storm"
@@ -65,43 +65,20 @@ def load_section(context: Context) -> Section:
     return Section(data={"load": data}, tables=tables)
 
 
-def _row(name: str, requests: int, time: int, *others: int) -> LoadRow:
-    throttled, failed, unbounded, uncached = others
-    return LoadRow(name, requests, in_ms(time), throttled, failed, unbounded, uncached, None)
-
-
-def _rows(context: Context, key: str, whole: LoadRow, steps: range) -> tuple[list[LoadRow], int]:
-    """Return the heaviest keys, by their share of the requests or of the time, and their number."""
-    share = f"greatest(sum(requests) / {whole.requests}, sum(time) / {whole.total_ms * MS or 1})"
-    found = context.store.all(
-        f"SELECT count(*) OVER (), {key}, {_SUMS} FROM load GROUP BY {key} "
-        f"ORDER BY {share} DESC, {key} LIMIT {context.rows}"
+def _heaviest(context: Context, key: str, whole: Values, steps: range) -> Fetched:
+    """Rank the keys by their share of the requests or of the time."""
+    name = Field("name", "wide", key.title(), key, text=lambda row: row["name"] or "(none)")
+    share = (
+        f"greatest(sum(number) / {whole['requests']}, sum(time) / {whole['total_ms'] * MS or 1})"
     )
-    rows = [_row(*row[1:]) for row in found]
-    series = {row.name: [0] * len(steps) for row in rows[:_WITH_SERIES]}
+    fields = [name, *_measures(key), Field("series", sql="NULL")]
+    heaviest = context.fetch(fields, f"load GROUP BY {key} ORDER BY {share} DESC, {key}")
+    with_series = {row["name"]: row for row in heaviest.rows[:_WITH_SERIES]}
+    for row in with_series.values():
+        row["series"] = [0] * len(steps)
     for name, step, requests in context.store.all(
-        f"SELECT {key}, step, sum(requests) FROM load "
-        f"WHERE {key} IN {literal(list(series))} GROUP BY ALL"
+        f"SELECT {key}, step, sum(number) FROM load "
+        f"WHERE {key} IN {literal(list(with_series))} GROUP BY ALL"
     ):
-        series[name][step - steps[0]] = requests
-    for row in rows:
-        row.series = series.get(row.name)
-    return rows, found[0][0]
-
-
-def _table(dimension: str, rows: list[LoadRow], keys: int) -> Table:
-    cells = [
-        [
-            Cell(row.name or "(none)"),
-            Cell.number(
-                row.requests, {dimension: row.name, "only": "logged"} if row.name else None
-            ),
-            Cell.duration(row.total_ms),
-            *map(Cell.number, (row.throttled, row.failed, row.unbounded_lists, row.uncached_lists)),
-        ]
-        for row in rows
-    ]
-    columns = [Column(dimension.title(), Fit.WIDE), *map(Column, _HEADINGS)]
-    return Table(
-        f"load-by-{dimension}", f"Load by {dimension}", columns, cells, "", keys - len(rows)
-    )
+        with_series[name]["series"][step - steps[0]] = requests
+    return heaviest

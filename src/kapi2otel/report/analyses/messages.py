@@ -1,58 +1,39 @@
 """Warnings and errors, grouped by pattern. Those that are routine come last."""
 
-from dataclasses import dataclass
-
 from kapi2otel.model.records import SEVERITY_NAMES, WARN
-from kapi2otel.model.units import rfc3339
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, Section, Table
-from kapi2otel.store.schema import literal
+from kapi2otel.report.model import Field, Section
 from kapi2otel.store.views import in_window
 
+_NAMES = " ".join(f"WHEN {number} THEN '{name}'" for number, name in SEVERITY_NAMES.items())
+_FIELDS = [
+    Field("severity", sql=f"CASE level {_NAMES} END"),
+    Field("count", "count", "Count", "count(*)"),
+    Field("first", "time", "First", "min(time)"),
+    Field("last", "time", "Last", "max(time)"),
+    Field(
+        "pattern",
+        "wide",
+        "Message",
+        text=lambda row: row["pattern" if row["count"] > 1 else "example"],
+    ),
+    Field("example", sql="arg_min(says, id)"),
+    Field("in_all", sql="sum(count(*)) OVER ()", is_in_json=False),
+]
 _PATTERNS = f"""
-SELECT severity, count(*) AS n, pattern, min(id), min(time), max(time),
-    bool_and(match.kind IS NOT DISTINCT FROM 'harmless') AS is_routine,
-    count(*) OVER (), sum(count(*)) OVER ()
-FROM lines WHERE severity >= {WARN} AND {{window}} GROUP BY severity, pattern
-ORDER BY is_routine, n DESC, severity DESC, min(id) LIMIT {{rows}}
+(SELECT * RENAME (severity AS level) FROM lines) WHERE level >= {WARN} AND {{window}}
+GROUP BY level, pattern
+ORDER BY bool_and(match.kind IS NOT DISTINCT FROM 'harmless'), count DESC, level DESC, min(id)
 """
-
-
-@dataclass
-class MessageRow:
-    severity: str
-    count: int
-    pattern: str
-    example: str
-    first: str
-    last: str
 
 
 def messages_section(context: Context) -> Section:
     window = in_window(context.select, "time", "time")
-    found = context.store.all(_PATTERNS.format(window=window, rows=context.rows))
-    ids = literal([first_id for _, _, _, first_id, *_ in found])
-    examples = dict(context.store.all(f"SELECT id, says FROM lines WHERE id IN {ids}"))
-    rows = [
-        MessageRow(
-            SEVERITY_NAMES[severity], n, pattern, examples[id_], rfc3339(first), rfc3339(last)
-        )
-        for severity, n, pattern, id_, first, last, *_ in found
-    ]
-    all_are_routine, patterns, total = found[0][-3:] if found else (True, 0, 0)
-    time = context.input.time
-    cells = [
-        [
-            Cell.number(row.count),
-            *(Cell.clock(each, time, to_the_second=True) for each in (row.first, row.last)),
-            Cell(row.pattern if row.count > 1 else row.example),
-        ]
-        for row in rows
-    ]
-    columns = [Column("Count"), Column("First", Fit.TEXT), Column("Last", Fit.TEXT)]
-    table = Table("messages", "Warnings and errors", [*columns, Column("Message", Fit.WIDE)], cells)
-    table.unlisted = patterns - len(rows)
-    table.bears_on_the_verdict = (
-        context.diagnosis.verdict.word == "cannot_tell" and not all_are_routine
+    messages = context.fetch(_FIELDS, _PATTERNS.format(window=window))
+    table = messages.table("messages", "Warnings and errors", context.input.time)
+    table.bears_on_the_verdict = context.diagnosis.verdict.word == "cannot_tell"
+    return Section(
+        data={"messages": messages.as_json()},
+        counts={"warnings_and_errors": messages.rows[0]["in_all"] if messages.rows else 0},
+        tables=[table],
     )
-    return Section(data={"messages": rows}, counts={"warnings_and_errors": total}, tables=[table])

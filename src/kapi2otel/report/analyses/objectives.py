@@ -1,14 +1,12 @@
 """Kubernetes' objectives for the latency of API calls."""
 
-from dataclasses import dataclass
-
 from kapi2otel.model import words
 from kapi2otel.model.columns import KEYS
 from kapi2otel.model.routes import BUILT_IN_GROUPS
-from kapi2otel.model.units import MS, SECOND, SLOW, in_ms
+from kapi2otel.model.units import MS, SECOND, SLOW
 from kapi2otel.model.words import counted
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Section
+from kapi2otel.report.model import Field, Section, Values
 from kapi2otel.store.percentiles import by_group
 from kapi2otel.store.schema import literal
 from kapi2otel.store.views import in_window
@@ -30,41 +28,38 @@ WHERE is_logged_whole AND latency IS NOT NULL AND resource <> '' AND NOT is_dry_
 _HAS_FAST_ONES = f"SELECT bool_or(latency < {SLOW}) FROM ended WHERE is_logged_whole"
 
 
-@dataclass
-class ObjectiveRow:
-    name: str
-    scope: str
-    requests: int
-    p99_ms: float
-    objective_ms: float
-    met: bool
+_OBJECTIVE = f"CASE WHEN scope = 'resource' THEN {_ONE_OBJECT} ELSE {_MANY_OBJECTS} END"
+_FIELDS = [
+    Field("name"),
+    Field("scope"),
+    Field("requests", "count"),
+    Field("p99_ms", "duration", sql="p99"),
+    Field("objective_ms", "duration", sql=_OBJECTIVE),
+    Field("met", sql=f"p99 <= {_OBJECTIVE}"),
+]
+_MOST_OPERATIONS = 10_000  # more than Kubernetes has, so none is left out
 
 
 def objectives_section(context: Context) -> Section:
-    rows = []
-    if context.store.value(_HAS_FAST_ONES):
-        # A percentile of the slow requests alone says nothing of the objective.
-        select, rows_judged = context.select, "requests"
-        if select.follows_latency:
-            rows_judged = f"(FROM ended WHERE {in_window(select)})"
-        covered = by_group(_COVERED.format(rows=rows_judged), ["name", "scope"])
-        query = f"SELECT name, scope, requests, p99 FROM ({covered})"
-        for name, scope, requests, p99 in context.store.all(query):
-            objective = _ONE_OBJECT if scope == "resource" else _MANY_OBJECTS
-            rows.append(
-                ObjectiveRow(name, scope, requests, in_ms(p99), in_ms(objective), p99 <= objective)
-            )
-    rows.sort(key=lambda row: (-row.p99_ms / row.objective_ms, row.name, row.scope))
+    if not context.store.value(_HAS_FAST_ONES):
+        return Section(data={"slo": []})
+    # A percentile of the slow requests alone says nothing of the objective.
+    select, judged = context.select, "requests"
+    if select.follows_latency:
+        judged = f"(FROM ended WHERE {in_window(select)})"
+    covered = by_group(_COVERED.format(rows=judged), ["name", "scope"])
+    worst_first = f"({covered}) ORDER BY p99 / {_OBJECTIVE} DESC, name, scope"
+    rows = context.fetch(_FIELDS, worst_first, _MOST_OPERATIONS).rows
     return Section(data={"slo": rows}, findings=[_finding(rows)] if rows else [])
 
 
-def _finding(rows: list[ObjectiveRow]) -> str:
-    missed, worst = sum(not row.met for row in rows), rows[0]
+def _finding(rows: list[Values]) -> str:
+    missed, worst = sum(not row["met"] for row in rows), rows[0]
     if not missed:
         return f"Kubernetes' latency objectives are met, in {counted(len(rows), 'operation')}."
-    p99, objective = (words.format_duration(ms * MS) for ms in (worst.p99_ms, worst.objective_ms))
+    p99, objective = (words.format_duration(worst[key] * MS) for key in ("p99_ms", "objective_ms"))
     return (
         f"Kubernetes' latency objectives are missed in {missed:,} "
         f"of {counted(len(rows), 'operation')}: "
-        f"{worst.name} has a 99th percentile of {p99}, against {objective}."
+        f"{worst['name']} has a 99th percentile of {p99}, which is over {objective}."
     )

@@ -1,13 +1,11 @@
-"""Slow requests by operation and by client, and the blocks of clients."""
+"""Slow requests: by operation, by client and one by one; and the blocks of clients."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
 
-from kapi2otel.model.places import APISERVER
-from kapi2otel.model.records import Cause
-from kapi2otel.model.units import in_ms
+from kapi2otel.model.columns import KEYS
+from kapi2otel.model.places import APISERVER, place_name
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, Section, Table
+from kapi2otel.report.model import Fetched, Field, Filters, Section, Values
 
 _ENOUGH_TO_RANK = 20  # slow requests
 # The server's own work, and its requests to itself, are one client.
@@ -18,90 +16,100 @@ CASE WHEN client = '{APISERVER}' THEN coalesce(
 """
 
 
-@dataclass
-class RankingRow:
-    name: str
-    count: int
-    failed: int
-    total_ms: float
-    median_ms: float
-    max_ms: float
-    cause: Cause
+_RANKED = """(
+    SELECT *,
+        first(its_cause) OVER (PARTITION BY name ORDER BY in_cause DESC, its_cause) AS main_cause
+    FROM (SELECT *, sum(duration) OVER (PARTITION BY name, its_cause) AS in_cause FROM ({rows}))
+) GROUP BY name ORDER BY sum(duration) DESC, name"""
 
 
-class Ranking(NamedTuple):
-    rows: list[RankingRow]
-    keys: int
-    requests: int
-
-
-def ranking(context: Context, rows: str) -> Ranking:
-    """Rank by their total time the rows of a query of `name`, `duration`, `cause` and `failed`."""
-    found = context.store.all(f"""
-        WITH slow AS ({rows}), causes AS (
-            SELECT name, first(cause ORDER BY time DESC, cause) AS cause
-            FROM (SELECT name, cause, sum(duration) AS time FROM slow GROUP BY ALL) GROUP BY name
-        )
-        SELECT name, count(*), count(*) FILTER (failed), sum(duration) AS time, median(duration),
-            max(duration), any_value(causes.cause), count(*) OVER (), sum(count(*)) OVER ()
-        FROM slow JOIN causes USING (name) GROUP BY name
-        ORDER BY time DESC, name LIMIT {context.rows}
-    """)
-    ranked = [
-        RankingRow(name, count, failed, in_ms(total), in_ms(median), in_ms(longest), cause)
-        for name, count, failed, total, median, longest, cause, _, _ in found
+def ranking(
+    context: Context,
+    heading: str,
+    rows: str,
+    link: Callable[[Values], Filters | None] | None = None,
+) -> Fetched:
+    """Rank by their total time the rows of a query of name, duration, its_cause and has_failed."""
+    fields = [
+        Field("name", "wide", heading),
+        Field("count", "count", "Count", "count(*)", link=link),
+        Field("failed", "count", "Failed", "count(*) FILTER (has_failed)"),
+        Field("total_ms", "duration", "Total", "sum(duration)"),
+        Field("median_ms", "duration", "Median", "median(duration)"),
+        Field("max_ms", "duration", "Max", "max(duration)"),
+        Field("cause", "cause", "Cause", "any_value(main_cause)"),
+        Field("in_all", sql="sum(count(*)) OVER ()", is_in_json=False),
     ]
-    return Ranking(ranked, *(found[0][-2:] if found else (0, 0)))
+    return context.fetch(fields, _RANKED.format(rows=rows))
 
 
-def _of_requests(context: Context, name: str, where: str) -> Ranking:
-    columns = f"{name} AS name, duration, cause, error IS NOT NULL AS failed"
-    return ranking(context, f"SELECT {columns} FROM requests WHERE {where}")
+def _named(name: str, where: str) -> str:
+    columns = f"{name} AS name, duration, cause AS its_cause, error IS NOT NULL AS has_failed"
+    return f"SELECT {columns} FROM requests WHERE {where}"
+
+
+def _of_operation(row: Values) -> Filters:
+    return {"operation": row["name"], "only": "slow"}
+
+
+def _of_client(row: Values) -> Filters | None:
+    is_one_name = not row["name"].startswith(f"{APISERVER}/")
+    return {"client": row["name"], "only": "slow"} if is_one_name else None
+
+
+def _in_all(ranked: Fetched) -> int:
+    return int(ranked.rows[0]["in_all"]) if ranked.rows else 0
 
 
 def rankings_section(context: Context) -> Section:
-    operations = _of_requests(context, "operation", "is_slow")
-    clients = _of_requests(context, _CLIENT, "is_slow")
-    blocks = _of_requests(context, "operation || ' (' || service || ')'", "work = 'client_side'")
+    time = context.input.time
+    operations = ranking(context, "Operation", _named("operation", "is_slow"), _of_operation)
+    clients = ranking(context, "Client", _named(_CLIENT, "is_slow"), _of_client)
+    of_clients = _named("operation || ' (' || service || ')'", "work = 'client_side'")
+    blocks = ranking(context, "Block", of_clients)
+    note = "The own work of informers, the scheduler or a kubelet, and not slow requests."
     tables = [
-        _table("operations", "Slow requests alone, by operation", "Operation", operations),
-        _table("clients", "Slow requests alone, by client", "Client", clients),
-        _table("client-side", "Client-side blocks", "Block", blocks),
+        operations.table("operations", "Slow requests alone, by operation", time),
+        clients.table("clients", "Slow requests alone, by client", time),
+        blocks.table("client-side", "Client-side blocks", time, note),
     ]
     tables[0].bears_on_the_verdict = (
-        context.is_about_slowness and operations.requests >= _ENOUGH_TO_RANK
+        context.is_about_slowness and _in_all(operations) >= _ENOUGH_TO_RANK
     )
-    tables[2].note = "The own work of informers, the scheduler or a kubelet, and not slow requests."
     return Section(
-        data={"operations": operations.rows, "clients": clients.rows, "client_side": blocks.rows},
-        counts={"client_side": blocks.requests},
+        data={
+            "operations": operations.as_json(),
+            "clients": clients.as_json(),
+            "client_side": blocks.as_json(),
+        },
+        counts={"client_side": _in_all(blocks)},
         tables=tables,
     )
 
 
-def _table(key: str, title: str, heading: str, ranked: Ranking) -> Table:
-    def filters(row: RankingRow) -> dict[str, str] | None:
-        is_one_name = heading == "Operation" or not row.name.startswith(f"{APISERVER}/")
-        return (
-            {heading.lower(): row.name, "only": "slow"}
-            if heading != "Block" and is_one_name
-            else None
-        )
+def slowest_section(context: Context) -> Section:
+    def cause(row: Values) -> str:
+        return f"{row['cause']}?" if row["cause_basis"] == "presumed" else str(row["cause"])
 
-    columns = [
-        Column(heading, Fit.WIDE),
-        *map(Column, ("Count", "Failed", "Total", "Median", "Max")),
-    ]
-    rows = [
-        [
-            Cell(row.name),
-            Cell.number(row.count, filters(row)),
-            Cell.number(row.failed),
-            *map(Cell.duration, (row.total_ms, row.median_ms, row.max_ms)),
-            Cell(row.cause, cause=row.cause),
-        ]
-        for row in ranked.rows
-    ]
-    return Table(
-        key, title, [*columns, Column("Cause", Fit.TEXT)], rows, unlisted=ranked.keys - len(rows)
+    def described(row: Values) -> str:
+        place = context.short(place_name(row["file"], row["line"], row["column"]))
+        return f"{row['operation']}, by {row['client']} ({place})"
+
+    basis = (
+        "CASE WHEN cause = 'unknown' THEN NULL WHEN is_presumed THEN 'presumed' ELSE 'logged' END"
     )
+    fields = [
+        Field("trace_id"),
+        *(Field(key, sql=KEYS[key].sql) for key in ("audit_id", "path", "column")),
+        Field("start", "time"),
+        Field("duration_ms", "duration", "Took", "duration"),
+        Field("cause", "cause", "Cause", text=cause),
+        Field("cause_basis", sql=basis),
+        Field("operation", "wide", "Request, and where it is logged", text=described),
+        *map(Field, ("client", "status", "error", "file", "line")),
+    ]
+    # Of two that took equally long the earlier comes first, in whichever order they were read.
+    slowest = context.fetch(fields, "requests WHERE is_slow ORDER BY duration DESC, start, id")
+    table = slowest.table("slowest", "The slowest requests", context.input.time)
+    table.bears_on_the_verdict, table.unlisted = context.is_about_slowness, 0
+    return Section(data={"slowest": slowest.as_json()}, tables=[table])

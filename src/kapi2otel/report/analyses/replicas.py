@@ -1,40 +1,27 @@
 """The replicas side by side."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
+from kapi2otel.filters.select import Select
 from kapi2otel.model.places import SERVES_THE_API
-from kapi2otel.model.records import Cause
-from kapi2otel.model.units import in_ms, rfc3339
+from kapi2otel.model.units import LATEST, in_ms
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, Section, Table
+from kapi2otel.report.model import Fetched, Field, Filters, Section, Values
 from kapi2otel.store.views import ENTRIES, in_window
 
-
-@dataclass
-class InstanceRow:
-    instance: str
-    service: str
-    inputs: list[str]
-    first: str | None
-    last: str | None
-    version: str | None
-    requests: int | None  # if the input tells of fast ones
-    failed: int
-    slow_requests: int
-    slow_ms_by_cause: dict[Cause, float]
-
-
-_INSTANCES = f"""
-SELECT service, instance, list(DISTINCT file ORDER BY file), min(first), max(last)
-FROM {ENTRIES} WHERE {{window}} GROUP BY ALL ORDER BY ALL
-"""
-_COUNTS = """
-SELECT service, instance, count(*) FILTER (is_logged_whole),
-    count(*) FILTER (
-        CASE WHEN is_logged_whole THEN status >= 500 ELSE is_slow AND error IS NOT NULL END
-    ),
-    count(*) FILTER (is_slow)
-FROM requests GROUP BY ALL
+_MOST = 100_000  # writers; a journal has many
+_INSTANCES = f"""(
+    SELECT service, instance, list(DISTINCT file ORDER BY file) AS inputs, min(first) AS began,
+        max(last) AS ended
+    FROM {ENTRIES} WHERE {{window}} GROUP BY ALL
+) LEFT JOIN (
+    SELECT service, instance, count(*) FILTER (is_logged_whole) AS logged,
+        count(*) FILTER (
+            CASE WHEN is_logged_whole THEN status >= 500 ELSE is_slow AND error IS NOT NULL END
+        ) AS got_5xx,
+        count(*) FILTER (is_slow) AS slow
+    FROM requests GROUP BY ALL
+) USING (service, instance) WHERE {{is_wanted}} ORDER BY service, instance
 """
 _SLOW_TIME = """
 SELECT service, instance, share.key, sum(share.value) AS time
@@ -44,53 +31,51 @@ GROUP BY ALL ORDER BY time DESC, share.key
 _VERSIONS = "SELECT DISTINCT service, instance, version FROM activity WHERE version <> ''"
 
 
-def _instance_rows(context: Context) -> list[InstanceRow]:
+def _its(only: str) -> Callable[[Values], Filters]:
+    return lambda row: {"instance": row["instance"], "only": only}
+
+
+def _fields(select: Select) -> list[Field]:
+    return [
+        Field("instance", "wide", "Replica"),
+        *map(Field, ("service", "inputs")),
+        Field("first", "time", sql=f"greatest(began, {select.since})"),
+        Field("last", "time", sql=f"least(ended, {min(select.until, LATEST)})"),
+        Field("version", heading="Version", sql="NULL"),
+        Field("requests", "count", "Requests", "nullif(logged, 0)", link=_its("logged")),
+        Field("failed", "count", "5xx", "coalesce(got_5xx, 0)"),
+        Field("slow_requests", "count", "Slow", "coalesce(slow, 0)", link=_its("slow")),
+        Field("slow_ms_by_cause", sql="MAP {}"),
+        Field("slow_ms", "duration", "Slow time", "NULL", is_in_json=False),
+        Field("cause", "cause", "Mostly", "NULL", is_in_json=False),
+    ]
+
+
+def replicas_section(context: Context) -> Section:
     store, select = context.store, context.select
-    rows = {}
-    window = in_window(select, "first", "last")
-    named = tuple(each for each in select.where if each.key == "instance")
-    counts = {(service, name): rest for service, name, *rest in store.all(_COUNTS)}
-    has_lines = set(store.all("SELECT DISTINCT service, instance FROM activity"))
-    for service, name, files, first, last in store.all(_INSTANCES.format(window=window)):
-        if not named or (service, name) in counts or (service, name) in has_lines:
-            requests, failed, slow = counts.get((service, name), (0, 0, 0))
-            times = rfc3339(max(first, select.since)), rfc3339(min(last, select.until))
-            rows[service, name] = InstanceRow(
-                name, service, files, *times, None, requests or None, failed, slow, {}
-            )
+    is_wanted = "logged IS NOT NULL OR instance IN (SELECT instance FROM activity)"
+    source = _INSTANCES.format(
+        window=in_window(select, "first", "last"),
+        is_wanted=is_wanted if "instance" in select.by_key else "true",
+    )
+    fields = _fields(select)
+    rows = {
+        (row["service"], row["instance"]): row for row in context.fetch(fields, source, _MOST).rows
+    }
     for service, name, cause, time in store.all(_SLOW_TIME):
-        rows[service, name].slow_ms_by_cause[cause] = in_ms(time)
+        row = rows[service, name]
+        row["slow_ms_by_cause"][cause] = in_ms(time)
+        row["slow_ms"], row["cause"] = (row["slow_ms"] or 0) + in_ms(time), row["cause"] or cause
     announced = store.all(_VERSIONS)
     for (service, name), row in rows.items():
         versions = {version for *owner, version in announced if owner == [service, name]}
         if service in SERVES_THE_API:
-            versions |= {v.version for v in context.diagnosis.scene.versions if v.instance == name}
-        row.version = ", ".join(sorted(versions)) or None
-    return list(rows.values())
-
-
-def replicas_section(context: Context) -> Section:
-    every = _instance_rows(context)
-    rows = [row for row in every if row.service in SERVES_THE_API]
-    others = [row for row in every if row.service not in SERVES_THE_API]
-    columns = [Column("Replica", Fit.WIDE), Column("Version", Fit.TEXT)]
-    columns += map(Column, ("Requests", "Failed", "Slow", "Slow time"))
-    table = Table(
-        "replicas", "Replicas", [*columns, Column("Mostly", Fit.TEXT)], list(map(_cells, rows))
-    )
-    table.rows.sort(key=lambda row: -float(row[-2].order or 0))
+            versions |= {each.version for each in select.versions if each.instance == name}
+        row["version"] = ", ".join(sorted(versions)) or None
+    servers = Fetched(fields, [row for row in rows.values() if row["service"] in SERVES_THE_API])
+    others = Fetched(fields, [row for row in rows.values() if row["service"] not in SERVES_THE_API])
+    data = {"instances": servers.as_json(), "other_components": others.as_json()}
+    servers.rows.sort(key=lambda row: -(row["slow_ms"] or 0))
+    table = servers.table("replicas", "Replicas", context.input.time)
     table.bears_on_the_verdict = any(each.reason == "link" for each in context.diagnosis.incidents)
-    return Section(data={"instances": rows, "other_components": others}, tables=[table])
-
-
-def _cells(row: InstanceRow) -> list[Cell]:
-    cause, its = next(iter(row.slow_ms_by_cause), None), {"instance": row.instance}
-    return [
-        Cell(row.instance),
-        Cell(row.version or "–"),
-        Cell.number(row.requests or 0, its | {"only": "logged"}),
-        Cell.number(row.failed),
-        Cell.number(row.slow_requests, its | {"only": "slow"}),
-        Cell.duration(sum(row.slow_ms_by_cause.values())) if cause else Cell.number(0),
-        Cell(cause or "–", cause=cause),
-    ]
+    return Section(data=data, tables=[table])

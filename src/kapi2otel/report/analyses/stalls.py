@@ -1,14 +1,14 @@
 """Stalls: two or more requests whose time in the same cause overlaps."""
 
-from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 
 from kapi2otel.model import words
-from kapi2otel.model.records import Cause
-from kapi2otel.model.units import MS, in_ms, rfc3339
+from kapi2otel.model.units import MS
 from kapi2otel.model.words import CAUSE_WORDS
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, Section, Table, TimeRange
+from kapi2otel.report.model import Field, Section, TimeRange, Values
+from kapi2otel.store.schema import literal
 
 # Briefer waits are ordinary, and would chain unrelated stalls together.
 _SHORTEST = 200 * MS
@@ -16,8 +16,8 @@ _MOST_KEPT = 500
 _MOST_NAMES = 10
 # A presumed list is left out: all that the log gives is an upper bound.
 _FIND = f"""
-CREATE TABLE stalled AS
-SELECT id, cause, start, "end", client, operation,
+CREATE TEMP TABLE stalled AS
+SELECT id, cause, start AS began, "end" AS ended, client, operation,
     sum(is_first) OVER (ORDER BY cause, start, "end", id) AS stall
 FROM (
     SELECT *, coalesce(start >= max("end") OVER earlier, true)::INT AS is_first
@@ -30,98 +30,78 @@ FROM (
         PARTITION BY cause ORDER BY start, "end", id
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     )
-);
-CREATE TABLE stalls AS
-SELECT stall, min(start) AS first, max("end") AS last, any_value(cause) AS cause,
-    count(DISTINCT id) AS requests, sum("end" - start) AS waited, count(*) OVER () AS found
-FROM stalled GROUP BY stall HAVING requests > 1 ORDER BY waited DESC, stall LIMIT {_MOST_KEPT}
+)
 """
+_STALLS = "stalled GROUP BY stall HAVING requests > 1 ORDER BY waited_ms DESC, stall"
 _NAMES = f"""
-SELECT stall, {{key}}, count(DISTINCT id) AS n FROM stalled SEMI JOIN stalls USING (stall)
+SELECT stall, {{key}}, count(DISTINCT id) AS n FROM stalled WHERE stall IN {{stalls}}
 GROUP BY stall, {{key}}
 QUALIFY row_number() OVER (PARTITION BY stall ORDER BY n DESC, {{key}}) <= {_MOST_NAMES}
 ORDER BY n DESC, {{key}}
 """
 
 
-@dataclass
-class StallRow:
-    start: str
-    end: str
-    length_ms: float
-    cause: Cause
-    requests: int
-    waited_ms: float
-    clients: dict[str, int]
-    operations: dict[str, int]
+def _who_was_hit(row: Values) -> str:
+    named = list(row["clients"].items())[:3]
+    who = ", ".join(f"{client.partition('/')[0]} ×{number:,}" for client, number in named)
+    return f"{who}, …" if len(row["clients"]) > len(named) else who
+
+
+_FIELDS = [
+    Field("stall", is_in_json=False),
+    Field("start", "time", "Start (UTC)", "min(began)"),
+    Field("end", "time", sql="max(ended)"),
+    Field("period", sql="[min(began), max(ended)]", is_in_json=False),
+    Field("length_ms", "duration", "Length", "max(ended) - min(began)"),
+    Field("cause", "cause", "Cause", "any_value(cause)"),
+    Field(
+        "requests",
+        "count",
+        "Requests",
+        "count(DISTINCT id)",
+        link=lambda row: {"set": f"stall-{row['stall']}"},
+    ),
+    Field("waited_ms", "duration", sql="sum(ended - began)"),
+    Field("clients", "wide", "Who was hit", "MAP {}", text=_who_was_hit),
+    Field("operations", sql="MAP {}"),
+]
 
 
 def stalls_section(context: Context) -> Section:
     context.store.run(_FIND)
-    found = context.store.all("FROM stalls ORDER BY waited DESC, stall")
-    worst_first = {
-        stall: StallRow(
-            rfc3339(first), rfc3339(last), in_ms(last - first), cause, n, in_ms(waited), {}, {}
-        )
-        for stall, first, last, cause, n, waited, _ in found
-    }
-    for key in ("client", "operation") if found else ():
-        for stall, name, number in context.store.all(_NAMES.format(key=key)):
-            getattr(worst_first[stall], f"{key}s")[name] = number
-    number, time = found[0][-1] if found else 0, context.input.time
-    table = Table(
-        "stalls",
-        "Stalls",
-        _COLUMNS,
-        [_cells(stall, row, time) for stall, row in worst_first.items()],
-        note="Requests that waited for the same thing at the same time.",
-        unlisted=number - len(found),
-        is_in_order_of_time=True,
-    )
+    stalls, time = context.fetch(_FIELDS, _STALLS, _MOST_KEPT), context.input.time
+    rows = {row["stall"]: row for row in stalls.rows}
+    for key in ("client", "operation") if rows else ():
+        for stall, name, number in context.store.all(
+            _NAMES.format(key=key, stalls=literal(list(rows)))
+        ):
+            rows[stall][f"{key}s"][name] = number
+    note = "Requests that waited for the same thing at the same time."
+    table = stalls.table("stalls", "Stalls", time, note)
+    table.is_in_order_of_time = True
     # Only a stall that is a part of the story is worth a sentence.
     diagnosis = context.diagnosis
     story = diagnosis.incidents or [each for each in diagnosis.episodes if not each.is_chronic]
     telling = (
-        worst_first[stall]
-        for stall, first, last, *_ in found
-        if context.is_about_slowness and any(each.evidence.during(first, last) for each in story)
+        row
+        for row in stalls.rows
+        if context.is_about_slowness and any(each.evidence.during(*row["period"]) for each in story)
     )
     return Section(
-        data={"stalls": sorted(worst_first.values(), key=lambda row: (row.start, row.cause))},
-        counts={"stalls": number},
+        data={"stalls": sorted(stalls.as_json(), key=itemgetter("start", "cause"))},
+        counts={"stalls": stalls.total},
         sets={
             f"stall-{stall}": f"SELECT DISTINCT id FROM stalled WHERE stall = {stall}"
-            for stall in islice(worst_first, context.rows)
+            for stall in islice(rows, context.rows)
         },
         tables=[table],
         findings=[_finding(row, time) for row in islice(telling, 1)],
     )
 
 
-_COLUMNS = [
-    Column("Start (UTC)", Fit.TEXT),
-    Column("Length"),
-    Column("Cause", Fit.TEXT),
-    Column("Requests"),
-    Column("Who was hit", Fit.WIDE),
-]
-
-
-def _cells(stall: int, row: StallRow, within: TimeRange) -> list[Cell]:
-    named = list(row.clients.items())[:3]
-    who = ", ".join(f"{client.partition('/')[0]} ×{number:,}" for client, number in named)
-    return [
-        Cell.clock(row.start, within),
-        Cell.duration(row.length_ms),
-        Cell(row.cause, cause=row.cause),
-        Cell.number(row.requests, {"set": f"stall-{stall}"}),
-        Cell(who + (", …" if len(row.clients) > len(named) else "")),
-    ]
-
-
-def _finding(worst: StallRow, within: TimeRange) -> str:
+def _finding(worst: Values, within: TimeRange) -> str:
     return (
-        f"The worst stall began at {within.when(worst.start)} and lasted "
-        f"{words.format_duration(worst.length_ms * MS)}, with {worst.requests:,} requests "
-        f"{CAUSE_WORDS[worst.cause]}."
+        f"The worst stall began at {within.when(worst['start'])} and lasted "
+        f"{words.format_duration(worst['length_ms'] * MS)}, with {worst['requests']:,} requests "
+        f"{CAUSE_WORDS[worst['cause']]}."
     )

@@ -1,15 +1,16 @@
 """How many slow requests there were, and where their time went."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from kapi2otel.model import words
 from kapi2otel.model.counts import Count
-from kapi2otel.model.records import UNKNOWN, Cause
-from kapi2otel.model.units import MS, in_ms
+from kapi2otel.model.records import CAUSES, UNKNOWN
+from kapi2otel.model.units import MS
 from kapi2otel.model.words import CAUSE_WORDS, WHY_NO_BLOCKS, counted, percent
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, InputFacts, Section, Table
+from kapi2otel.report.model import Field, InputFacts, Section, Values
 
 # A cause below this share is not worth a place in a sentence.
 _NOTABLE = 0.1
@@ -22,22 +23,27 @@ SELECT count(*) FILTER (is_slow), count(*) FILTER (is_slow AND error IS NOT NULL
 FROM requests WHERE trace_id <> ''
 """
 # Shares are cut to microseconds, as in the span's attribute.
-_CAUSES = """
-SELECT share.key, sum(share.value // 1000 * 1000) AS time,
-    coalesce(sum(share.value // 1000 * 1000) FILTER (is_presumed AND share.key = cause), 0),
-    count(*) FILTER (share.key = cause)
-FROM (SELECT cause, is_presumed, unnest(map_entries(shares)) AS share FROM requests WHERE is_slow)
-GROUP BY ALL HAVING time > 0 ORDER BY time DESC, share.key
+_CAUSES = """(
+    SELECT part.key AS its_cause, part.value // 1000 * 1000 AS time,
+        part.key = cause AS is_main, is_presumed
+    FROM (
+        SELECT cause, is_presumed, unnest(map_entries(shares)) AS part FROM requests WHERE is_slow
+    )
+) GROUP BY its_cause HAVING sum(time) > 0 ORDER BY sum(time) DESC, its_cause
 """
-
-
-@dataclass
-class CauseRow:
-    cause: Cause
-    total_ms: float
-    share: float
-    presumed_ms: float
-    requests: int
+_FIELDS = [
+    Field("cause", "cause", "Cause", "its_cause"),
+    Field("total_ms", "duration", "Time", "sum(time)"),
+    Field("share", "share", "Share", "round(sum(time) / sum(sum(time)) OVER (), 4)"),
+    Field("presumed_ms", "duration", sql="coalesce(sum(time) FILTER (is_presumed AND is_main), 0)"),
+    Field(
+        "requests",
+        "count",
+        "Requests mostly in it",
+        "count(*) FILTER (is_main)",
+        link=lambda row: {"cause": row["cause"]},
+    ),
+]
 
 
 @dataclass
@@ -52,46 +58,35 @@ class _Counts:
 
 
 def totals_section(context: Context) -> Section:
-    counts, found = _Counts(*context.store.all(_COUNTS)[0]), context.store.all(_CAUSES)
-    total = sum(time for _, time, _, _ in found)
-    causes = [
-        CauseRow(cause, in_ms(time), round(time / total, 4), in_ms(presumed), requests)
-        for cause, time, presumed, requests in found
-    ]
-    columns = [Column("Cause", Fit.WIDE), *map(Column, ("Time", "Share", "Requests mostly in it"))]
-    rows = [
-        [
-            Cell(row.cause, cause=row.cause),
-            Cell.duration(row.total_ms),
-            Cell(percent(row.share), row.share),
-            Cell.number(row.requests, {"cause": row.cause}),
-        ]
-        for row in causes
-    ]
+    counts, causes = (
+        _Counts(*context.store.all(_COUNTS)[0]),
+        context.fetch(_FIELDS, _CAUSES, len(CAUSES)),
+    )
+    total = round(math.fsum(row["total_ms"] for row in causes.rows), 3)
     return Section(
-        data={"total_ms": in_ms(total), "causes": causes},
+        data={"total_ms": total, "causes": causes.as_json()},
         counts=asdict(counts) | {"filtered": context.input.filtered},
-        tables=[Table("causes", "The time of slow requests, by cause", columns, rows)],
-        findings=list(_findings(counts, causes, context)),
-        caveats=_caveats(counts, causes, context.input),
+        tables=[causes.table("causes", "The time of slow requests, by cause", context.input.time)],
+        findings=list(_findings(counts, causes.rows, context)),
+        caveats=_caveats(counts, causes.rows, context.input),
     )
 
 
-def _findings(counts: _Counts, causes: list[CauseRow], context: Context) -> Iterator[str]:
+def _findings(counts: _Counts, causes: list[Values], context: Context) -> Iterator[str]:
     if not causes:
         if context.input.filtered:
             yield "The input shows no slow request within the filters."
         return
-    total = words.format_duration(sum(row.total_ms for row in causes) * MS)
+    total = words.format_duration(sum(row["total_ms"] for row in causes) * MS)
     took = f"{counted(counts.requests, 'slow request')} took {total} in all"
     if context.diagnosis.incidents:  # or it would be read as the incident's
         took = f"From start to end, {took}"
-    known = [row for row in causes if row.cause != UNKNOWN]
-    notable = known[:1] + [row for row in known[1:3] if row.share >= _NOTABLE]
-    shares = [f"{percent(row.share)} {CAUSE_WORDS[row.cause]}" for row in notable]
+    known = [row for row in causes if row["cause"] != UNKNOWN]
+    notable = known[:1] + [row for row in known[1:3] if row["share"] >= _NOTABLE]
+    shares = [f"{percent(row['share'])} {CAUSE_WORDS[row['cause']]}" for row in notable]
     shares[:1] = [share.replace(" ", " of the time ", 1) for share in shares[:1]]
     yield f"{took}, {words.listed(shares)}." if shares else f"{took}."
-    unknown = next((row.share for row in causes if row.cause == UNKNOWN), 0)
+    unknown = next((row["share"] for row in causes if row["cause"] == UNKNOWN), 0)
     if unknown >= _NOTABLE:
         why = "the input does not break it down"
         if counts.without_block == counts.requests:
@@ -99,8 +94,8 @@ def _findings(counts: _Counts, causes: list[CauseRow], context: Context) -> Iter
         yield f"The cause of {percent(unknown)} of the time is unknown: {why}."
 
 
-def _caveats(counts: _Counts, causes: list[CauseRow], facts: InputFacts) -> list[str]:
-    filtered, presumed = facts.filtered, sum(row.presumed_ms for row in causes) * MS
+def _caveats(counts: _Counts, causes: list[Values], facts: InputFacts) -> list[str]:
+    filtered, presumed = facts.filtered, sum(row["presumed_ms"] for row in causes) * MS
     notes = []
     if counts.requests:
         notes.append(

@@ -1,53 +1,51 @@
 """Webhooks that were slow, and those that failed."""
 
-from dataclasses import dataclass
-
 from kapi2otel.diagnose.detectors import webhook
 from kapi2otel.report.analyses.rankings import ranking
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Cell, Column, Fit, Section, Table
+from kapi2otel.report.model import Fetched, Field, Section, Values
 
 _CALLS = """
-SELECT call.name AS name, call.duration AS duration, 'webhook' AS cause, false AS failed
+SELECT call.name AS name, call.duration AS duration, 'webhook' AS its_cause, false AS has_failed
 FROM (SELECT unnest(webhook_calls) AS call FROM requests WHERE is_slow)
 """
 
 
-@dataclass
-class FailingWebhook:
-    name: str
-    count: int
-    failed_open: int
-    failed_closed: int
+_FAILING = [
+    Field("name", "wide", "Webhook"),
+    Field("count", "count"),
+    Field("failed_open", "count", "Failed open"),
+    Field("failed_closed", "count"),
+]
+_ONLY_SHOWN = [
+    Field("refused", "count", "Failed closed"),  # or with no policy stated
+    Field("slow", "count", "Slow calls"),
+    Field("total_ms", "duration", "Total"),
+    Field("max_ms", "duration", "Max"),
+]
 
 
 def webhooks_section(context: Context) -> Section:
     # Counted as the episodes count them, so that one page has one number.
     evidence = context.diagnosis.scene.of(*webhook.KINDS)
-    failures = {
-        each.items[0].subject: webhook.failures_in(each)
-        for each in evidence.during(context.select.since, context.select.until).grouped_by(
-            "subject"
-        )
-    }
-    ranked = sorted(failures.items(), key=lambda item: (-item[1].total, item[0]))
-    failing = [FailingWebhook(name, *counts) for name, counts in ranked if counts.total]
-    slow = ranking(context, _CALLS).rows
-    for row in slow:
-        row.failed = failures[row.name].total if row.name in failures else 0
-    timed = {row.name: row for row in slow}
-    names = list(dict.fromkeys([*(row.name for row in failing), *timed]))
-    columns = [Column("Webhook", Fit.WIDE)]
-    columns += map(Column, ("Failed open", "Failed closed", "Slow calls", "Total", "Max"))
-    rows = []
-    for name in names[: context.rows]:
-        counts, times = failures.get(name, webhook.Failures(0, 0, 0)), timed.get(name)
-        numbers = counts.open, counts.total - counts.open, times.count if times else 0
-        lengths = [times.total_ms, times.max_ms] if times else []
-        durations = list(map(Cell.duration, lengths)) or [Cell.number(0)] * 2
-        rows.append([Cell(name), *map(Cell.number, numbers), *durations])
+    failing: list[Values] = []
+    for of_one in evidence.during(context.select.since, context.select.until).grouped_by("subject"):
+        total, skipped, refused = webhook.failures_in(of_one)
+        if total:
+            name = of_one.items[0].subject
+            failing.append(
+                {"name": name, "count": total, "failed_open": skipped, "failed_closed": refused}
+            )
+    failing.sort(key=lambda row: (-row["count"], row["name"]))
+    shown = {row["name"]: row | {"refused": row["count"] - row["failed_open"]} for row in failing}
+    slow = ranking(context, "Webhook", _CALLS)
+    for row in slow.rows:
+        both = shown.setdefault(row["name"], {"name": row["name"], "count": 0})
+        both |= {"slow": row["count"], "total_ms": row["total_ms"], "max_ms": row["max_ms"]}
+        row["failed"] = both["count"]
     note = "Failing open skips the webhook; failing closed refuses the request."
+    rows = Fetched([*_FAILING, *_ONLY_SHOWN], list(shown.values())[: context.rows], len(shown))
     return Section(
-        data={"webhooks": slow, "failing_webhooks": failing[: context.rows]},
-        tables=[Table("webhooks", "Webhooks", columns, rows, note, len(names) - len(rows))],
+        data={"webhooks": slow.as_json(), "failing_webhooks": failing[: context.rows]},
+        tables=[rows.table("webhooks", "Webhooks", context.input.time, note)],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -12,9 +13,8 @@ from kapi2otel.diagnose.episode import Episode
 from kapi2otel.model import words
 from kapi2otel.model.text import printable
 from kapi2otel.report import screen
-from kapi2otel.report.analyses.replicas import InstanceRow
 from kapi2otel.report.assemble import Report
-from kapi2otel.report.model import Link
+from kapi2otel.report.model import Link, Values
 from kapi2otel.report.page.chart import chart_of
 from kapi2otel.report.page.commands import command_facts
 from kapi2otel.report.page.held import held_requests, set_of
@@ -59,10 +59,10 @@ def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | No
     )
 
 
-def _inputs(report: Report) -> list[InstanceRow]:
+def _inputs(report: Report) -> list[Values]:
     data = report.data()
     rows = data["instances"] + data["other_components"]
-    return sorted(rows, key=lambda row: (row.service, row.instance))
+    return sorted(rows, key=itemgetter("service", "instance"))
 
 
 def _as_script(data: dict[str, Any]) -> str:

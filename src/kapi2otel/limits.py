@@ -73,3 +73,6 @@ UNLOADED_ROWS_BYTES = 16 * MIB
 # Fast requests that got a 5xx or a 429 and become spans, in each minute, for each operation and
 # status. In a flood the others would add nothing, and would crowd the slow ones out of a backend.
 FAILURES_A_MINUTE = 20
+
+
+ROWS = 50  # of each table and list in the JSON and the page, unless --top says otherwise

@@ -2,7 +2,7 @@ from support import logs
 from support.common import MS, SECOND, at, records_of, write
 
 from kapi2otel.filters.select import Select
-from kapi2otel.filters.shift import Shift
+from kapi2otel.filters.shift import TimeShift
 from kapi2otel.model.counts import LeftOut
 
 START = at("2024-03-04T10:00")
@@ -26,7 +26,7 @@ def test_select_keeps_what_overlaps_the_window_and_counts_the_rest(tmp_path):
 
 
 def test_shift_moves_everything_and_keeps_the_true_time(tmp_path):
-    Shift.by(5 * SECOND)(moved := records(tmp_path))
+    TimeShift.by(5 * SECOND)(moved := records(tmp_path))
     request, log = moved.requests[0], moved.logs[0]
     assert request.start == request.trace.spans[1].start == log.time == START + 5 * SECOND
     assert at(log.attributes["kapi2otel.original_time"]) == START

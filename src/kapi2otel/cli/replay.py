@@ -11,7 +11,7 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.sending import Sending, sending_options
-from kapi2otel.filters.shift import LONG_SILENCE, SHORTENED_SILENCE, Shift
+from kapi2otel.filters.shift import LONG_SILENCE, SHORTENED_SILENCE, TimeShift
 from kapi2otel.model.words import counted, format_length, period
 from kapi2otel.pipeline.deliver import send_all
 from kapi2otel.pipeline.pacing import Pacer
@@ -59,7 +59,7 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
         first, last, silences = pacer.first, pacer.last, pacer.silences
     else:
         periods, last = periods_of(inputs, options), time.time_ns()
-        shift = Shift.to_end_at(last, periods)
+        shift = TimeShift.to_end_at(last, periods)
         run = Run(inputs, options, export.view(shift), summary, prompt=True, stop=stop, store=store)
         with sending.sender() as sender:
             outputs = chain(

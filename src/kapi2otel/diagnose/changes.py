@@ -1,140 +1,220 @@
-"""The change behind an incident, and the one that ended it, from the audit log.
+"""Changes: the writes that are rare for whoever made them, with those that matter most first."""
 
-Clusters are changed all day, so to name a harmless change is worse than to name none.
-"""
-
-import re
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from kapi2otel.diagnose.detector import Detector
-from kapi2otel.diagnose.episode import Change, Episode
-from kapi2otel.model.units import HOUR, MINUTE, MS, SECOND
+from kapi2otel.diagnose.thresholds import BACK_OFF, FEW, LASTING, MANY, SURGE
+from kapi2otel.diagnose.traffic import PROGRAM, Ticks
+from kapi2otel.model import words
+from kapi2otel.model.routes import WRITES
+from kapi2otel.model.units import MINUTE, SECOND
+from kapi2otel.model.words import counted
 from kapi2otel.store.database import Store
 from kapi2otel.store.schema import literal
 
-# The server applies a change within seconds. The first victim may come much later.
-_APPLIED_WITHIN, _FELT_WITHIN = 10 * SECOND, 5 * MINUTE
-_AT_ONCE = 1_500 * MS
-_ROUTINE = 3  # writes of one object by one user at other times
-_WRITES = """
-SELECT audit_id, start, user, verb, resource, name, file, line FROM ended
-WHERE resource IN {resources} AND verb IN ('create', 'update', 'patch', 'delete')
-    AND status BETWEEN 200 AND 299 AND is_audited AND NOT is_dry_run AND subresource = ''
-    AND user <> 'system:apiserver' AND (resource <> 'configmaps' OR name = 'aws-auth')
+PAST_TENSE = {
+    "create": "created",
+    "update": "updated",
+    "patch": "patched",
+    "delete": "deleted",
+    "deletecollection": "deleted all",
+    "get": "read",
+    "list": "listed",
+    "watch": "watched",
+}
+WEBHOOKS = "validatingwebhookconfigurations", "mutatingwebhookconfigurations"
+POLICIES = (
+    *("validatingadmissionpolicies", "validatingadmissionpolicybindings"),
+    *("mutatingadmissionpolicies", "mutatingadmissionpolicybindings"),
+)
+RIGHTS = "roles", "clusterroles", "rolebindings", "clusterrolebindings"
+FLOW_CONTROL = "flowschemas", "prioritylevelconfigurations"
+OWNERS_OF_PODS = "namespaces", "deployments", "statefulsets", "daemonsets", "cronjobs", "jobs"
+_GOVERNING = (
+    *(*WEBHOOKS, *POLICIES, *RIGHTS, *FLOW_CONTROL, "apiservices", "customresourcedefinitions"),
+    *("namespaces", "nodes", "resourcequotas", "limitranges", "priorityclasses"),
+)
+_MOST_PARTS, _MOST_LINES = 64, 300
+
+# A review is a question. An event, a lease and a status report on something, and do not change it.
+_WRITES = f"""
+CREATE TEMP VIEW writes AS
+SELECT *, verb ^@ 'delete' OR subresource = 'eviction' AS is_deletion,
+    resource IN {literal(_GOVERNING)} OR name = 'aws-auth' AS governs
+FROM traffic
+WHERE verb IN {literal(WRITES)} AND status BETWEEN 200 AND 299 AND is_audited AND NOT is_dry_run
+    AND resource NOT IN ('events', 'leases') AND NOT suffix(resource, 'reviews')
+    AND subresource NOT IN ('status', 'token', 'binding', 'proxy')
 """
-_OWN = "SELECT * FROM versioned WHERE id IN (SELECT id FROM hit WHERE episode = {id})"
-# The same callers' requests for the same things, when they went well.
-_SERVED = f"""
-SELECT max(start) FILTER (start < {{start}}), min(start) FILTER (start > {{end}}),
-    list(DISTINCT granted_by) FILTER (start < {{start}})
-FROM ended
-WHERE status < 400 AND start BETWEEN {{start}} - {HOUR} AND {{end}} + {_FELT_WITHIN}
-    AND hash(who, verb, resource, namespace) IN (
-        SELECT hash(who, verb, resource, namespace) FROM ({_OWN})
+# The input is cut into equal parts. What a user writes in many of them is routine. So is what many
+# short-lived accounts do with one program, as the jobs of a build do.
+_RARE = f"""
+CREATE TEMP TABLE rare_writes AS
+WITH others AS MATERIALIZED (
+    SELECT id, start, stream, actor, verb, resource, is_deletion, governs,
+        hash({PROGRAM}, verb, resource, actor ^@ 'system:serviceaccount:') AS craft,
+        1::UBIGINT << (tick * {{parts}} // {{ticks}})::UBIGINT AS part
+    FROM writes JOIN ticks ON bin = start // {{width}} WHERE NOT by_kubernetes
+), habits AS (
+    SELECT stream, bit_count(bit_or(part)) AS parts FROM others GROUP BY ALL
+), crafts AS (
+    SELECT craft, count(DISTINCT actor) AS makers FROM others JOIN habits USING (stream)
+    WHERE parts < {{routine}} GROUP BY ALL
+), sweeps AS (
+    SELECT actor, start // {MINUTE} AS minute FROM others WHERE is_deletion GROUP BY actor, minute
+    QUALIFY count(*) >= {MANY}
+        AND count(*) >= {SURGE} * quantile_disc(count(*), 0.75) OVER (PARTITION BY actor)
+)
+SELECT id, start, actor, is_deletion,
+    3 * governs::INT + 2 * is_deletion::INT + 2 * (NOT actor ^@ 'system:')::INT
+        - ln(parts) - ln(coalesce(makers, 1)) AS weight
+FROM others JOIN habits USING (stream) LEFT JOIN crafts USING (craft)
+WHERE (parts < {{routine}} OR (is_deletion AND (actor, start // {MINUTE}) IN (FROM sweeps)))
+    AND id IN (SELECT id FROM requests) AND id NOT IN {{told}}
+"""
+_LINES = f"""
+SELECT list(id ORDER BY weight DESC, start, id), min(start),
+    max(weight) + ln(1 + count(*) FILTER (is_deletion)) AS its_weight
+FROM (
+    SELECT *, count(*) FILTER (pause > {MINUTE}) OVER (PARTITION BY actor ORDER BY start, id)
+        AS occasion
+    FROM (
+        SELECT *, start - lag(start) OVER (PARTITION BY actor ORDER BY start, id) AS pause
+        FROM rare_writes
     )
+) GROUP BY actor, occasion
+ORDER BY ({{is_just_before}}) DESC, its_weight DESC, min(id) LIMIT {_MOST_LINES}
 """
-_SAID = f"SELECT error, namespace FROM ({_OWN}) WHERE error IS NOT NULL ORDER BY id LIMIT 100"
+CHANGE = """audit_id, start, user, impersonated_user, verb, resource, subresource, namespace, name,
+    file, line"""
+# The first write of each object. One that is created under a generated name has none.
+_OBJECTS = f"""
+SELECT {CHANGE} FROM all_requests JOIN unnest({{ids}}) WITH ORDINALITY AS ids (id, place) USING (id)
+QUALIFY name = '' OR place = min(place) OVER (PARTITION BY resource, namespace, name)
+ORDER BY place
+"""
+_PODS = """
+SELECT count(*) FILTER (verb = 'create'), count(DISTINCT name) FILTER (verb = 'delete')
+FROM writes WHERE start BETWEEN {start} AND {end} AND namespace = {namespace}
+    AND resource = 'pods' AND subresource = '' AND by_kubernetes
+"""
 
 
-class _Context(NamedTuple):
-    """What the failures, and the successes around them, say of a change."""
+@dataclass(frozen=True)
+class Change:
+    """A successful write. It may stand for others that the same user made with it."""
 
-    last_served: int | None
-    first_served_again: int | None
-    names: set[str]
+    audit_id: str
+    time: int
+    user: str
+    impersonated_user: str
+    verb: str
+    resource: str
+    subresource: str
+    namespace: str
+    name: str
+    file: str
+    line: int
+    count: int = 1
+    more: str = ""  # about the others, and what followed
 
+    @property
+    def who(self) -> str:
+        if self.impersonated_user:
+            return f"{words.user(self.impersonated_user)} (through {words.user(self.user)})"
+        return words.user(self.user)
 
-def add_changes(episode: Episode, detector: Detector, store: Store) -> None:
-    writes = _WRITES.format(resources=literal(detector.changed_by))
-    before = _changes(store, writes, episode.start - _FELT_WITHIN, episode.start + SECOND // 2)
-    around_the_end = _changes(store, writes, episode.end - MINUTE, episode.end + _FELT_WITHIN)
-    if not (before or around_the_end):
-        return
-    context = _context(episode, store)
-    latest = (context.first_served_again or episode.end + _APPLIED_WITHIN) + SECOND
-    # Requests that were under way, or queued, still fail for a moment after the remedy.
-    earliest = max(episode.end - _APPLIED_WITHIN, episode.start + SECOND)
-    remedies = [each for each in around_the_end if earliest <= each.time <= latest]
-    if episode.is_ongoing:
-        remedies = []
-    routine = _routine(store, writes, [*before, *remedies], episode)
-    scores = {
-        change: _score(change, episode, context, remedies, change in routine)
-        for change in before
-        if change.verb in detector.harmful_verbs
-    }
-    episode.trigger = _clear_best(scores)
-    scores = {
-        change: 2 * _is_same_object(change, episode.trigger)
-        + (change.name in context.names and change not in routine)
-        for change in remedies
-    }
-    episode.ended_by = _clear_best(scores, prefer_first=True)
+    @property
+    def target(self) -> str:
+        path = "/".join(filter(None, [self.resource, self.name, self.subresource]))
+        is_inside = self.namespace and self.resource != "namespaces"
+        return f"{path} in {self.namespace}" if is_inside else path
 
+    @property
+    def text(self) -> str:
+        return f"{self.who} {PAST_TENSE[self.verb]} {self.target}{self.more}"
 
-def _changes(store: Store, writes: str, start: int, end: int) -> list[Change]:
-    return store.typed(Change, f"{writes} AND start BETWEEN {start} AND {end} ORDER BY start")
-
-
-def _context(episode: Episode, store: Store) -> _Context:
-    query = _SERVED.format(id=episode.id, start=episode.start, end=episode.end)
-    ((last, first_again, grants),) = store.all(query)
-    texts = [episode.subject or "", *(each.says for each in episode.citations)]
-    for error, namespace in store.all(_SAID.format(id=episode.id)):
-        # An error names the object that was refused too, which is no more than a victim.
-        texts += [error.partition(" is forbidden: ")[2] or error]
-        texts += [namespace] if episode.subject == "PodSecurity" else []
-    if episode.kind == "authorization":  # only the successes before it name the binding
-        texts = [*(grants or ()), "aws-auth"]
-    names = {name for text in texts for name in re.findall(r"[\w:.-]*\w", text)}
-    if episode.kind == "webhook":  # a configuration is often named as a part of its webhook is
-        names |= set((episode.subject or "").split(".")[:-1])
-    return _Context(last, first_again, names)
+    def is_to_the_object_of(self, other: "Change | None") -> bool:
+        own = self.resource, self.namespace, self.name
+        return other is not None and own == (other.resource, other.namespace, other.name)
 
 
-def _routine(store: Store, writes: str, changes: list[Change], episode: Episode) -> set[Change]:
-    """Return the changes whose makers write those objects all the time."""
-    names = literal({change.name for change in changes})
-    habits = store.all(f"""
-        SELECT user, resource, name FROM ({writes}) WHERE name IN {names}
-            AND start NOT BETWEEN {episode.start - _FELT_WITHIN} AND {episode.end + _FELT_WITHIN}
-        GROUP BY ALL HAVING count(*) >= {_ROUTINE}
-    """)
-    return {each for each in changes if (each.user, each.resource, each.name) in habits}
+class _Line(NamedTuple):
+    """One user's rare writes, each within a minute of the last."""
+
+    ids: list[int]  # the weightiest first
+    start: int
+    weight: float
 
 
-def _score(
-    change: Change, episode: Episode, context: _Context, remedies: list[Change], is_routine: bool
-) -> int:
-    """Weigh the signs that a change began an episode. At zero or less it is not named."""
-    lead = episode.start - change.time
-    # How long its victims were still served after it.
-    survived = (context.last_served or 0) - change.time
-    is_close = lead <= _APPLIED_WITHIN
-    if not is_close and survived > _APPLIED_WITHIN:
-        return 0
-    is_named = change.name in context.names
-    is_undone = not is_routine and any(_is_same_object(change, each) for each in remedies)
-    is_sudden = is_close and (lead <= _AT_ONCE or (context.last_served and survived <= SECOND))
-    if not (is_named or is_undone):
-        # Trouble that ended though the change stayed was probably not the change's.
-        still_fits = episode.is_ongoing or lead <= _AT_ONCE
-        return int(bool(is_sudden) and still_fits and not is_routine and episode.occurrences == 1)
-    return 3 * is_named + 3 * is_undone + bool(is_sudden) - 3 * is_routine
+def create_writes(store: Store) -> None:
+    store.run(_WRITES)
 
 
-def _is_same_object(one: Change, other: Change | None) -> bool:
-    return other is not None and (one.resource, one.name) == (other.resource, other.name)
+def find_changes(
+    store: Store, ticks: Ticks, told: list[Change], onsets: list[int], most: int
+) -> list[Change]:
+    """`told` began or ended an incident, and come first. Then come those just before an onset."""
+    if not ticks.total:
+        return []
+    parts = max(1, min(_MOST_PARTS, ticks.total * ticks.width // LASTING))
+    ids = f"(SELECT id FROM writes WHERE audit_id IN {literal([each.audit_id for each in told])})"
+    store.run(
+        _RARE.format(
+            parts=parts,
+            ticks=ticks.total,
+            width=ticks.width,
+            routine=max(FEW + 1, parts // 4),
+            told=ids,
+        )
+    )
+    is_just_before = " OR ".join(
+        f"(min(start) <= {onset + SECOND} AND max(start) >= {onset - BACK_OFF})" for onset in onsets
+    )
+    lines = store.typed(_Line, _LINES.format(is_just_before=is_just_before or "count(*) = 0"))
+
+    def weight(line: _Line) -> float:
+        """What came nearer to an onset counts for more."""
+        leads = [onset + SECOND - line.start for onset in onsets if line.start <= onset + SECOND]
+        lead = max(min(leads, default=math.inf), SECOND)
+        return line.weight + (MANY + math.log(BACK_OFF / lead) if lead <= BACK_OFF else 0)
+
+    lines.sort(key=weight, reverse=True)
+    return [*told, *(_change(line, store) for line in lines[:most])]
 
 
-def _clear_best(scores: dict[Change, int], *, prefer_first: bool = False) -> Change | None:
-    """Return the best change, unless one to another object fits as well."""
-    most = max(scores.values(), default=0)
-    best = [change for change, score in scores.items() if score == most > 0]
-    # One hand may change a policy and its binding together.
-    if not best or any(
-        not _is_same_object(each, best[0]) and (most < 3 or each.user != best[0].user)
-        for each in best
-    ):
-        return None
-    return best[0] if prefer_first else best[-1]
+def _change(line: _Line, store: Store) -> Change:
+    """The weightiest write stands for the line."""
+    change, *others = store.typed(Change, _OBJECTS.format(ids=line.ids))
+    more = _the_others(others) if others else ""
+    if not others and len(line.ids) > 1:
+        more = f", and wrote it {words.times(len(line.ids) - 1)} more"
+    if change.verb.startswith("delete") and change.resource in OWNERS_OF_PODS:
+        namespace = change.name if change.resource == "namespaces" else change.namespace
+        if followed := what_followed(store, namespace, change.time, change.time + 2 * MINUTE):
+            more += f"; {followed}"
+    return replace(change, count=len(line.ids), more=more)
+
+
+def _the_others(others: list[Change]) -> str:
+    if len(others) == 1:
+        return f", and {PAST_TENSE[others[0].verb]} {others[0].target}"
+    verbs, namespaces = {each.verb for each in others}, {each.namespace for each in others} - {""}
+    verb = PAST_TENSE[others[0].verb] if len(verbs) == 1 else "wrote"
+    where = f" in {counted(len(namespaces), 'namespace')}" if len(namespaces) > 1 else ""
+    resources = [name for name, _ in Counter(each.resource for each in others).most_common()]
+    return f", and {verb} {len(others):,} more objects{where}: {words.some(resources)}"
+
+
+def what_followed(store: Store, namespace: str, start: int, end: int) -> str:
+    """Say what Kubernetes' own controllers did to the pods of a namespace meanwhile."""
+    query = _PODS.format(start=start, end=end, namespace=literal(namespace))
+    ((created, deleted),) = store.all(query)
+    done = [
+        f"{verb} {counted(number, 'pod')}"
+        for verb, number in (("created", created), ("deleted", deleted))
+        if number
+    ]
+    return f"Kubernetes then {words.listed(done)} there" if done else ""

@@ -48,6 +48,12 @@ def separate(
     return Separated(EvidenceSet.union(chronic), EvidenceSet.union(new))
 
 
+def is_steady(stream: EvidenceSet, scene: Scene) -> bool:
+    """Tell whether it comes at one rate throughout, however much of the input it is."""
+    period = scene.period_of(stream)
+    return _lasts_throughout(stream, period) and not _surges(stream, period)
+
+
 def _longest_pause_in_one_input(stream: EvidenceSet, scene: Scene) -> int:
     return max(HOUR, scene.period_of(EvidenceSet(stream.items[:1])).length)
 

@@ -12,14 +12,8 @@ from kapi2otel.store.tables import QUOTED
 _MOST = 5
 # These only go with trouble, and do not say what it is.
 _CIRCUMSTANTIAL = (
-    *(
-        Kind.PREPARING,
-        Kind.STARTED,
-        Kind.STARTING_UP,
-        Kind.LEASE_TROUBLE,
-        Kind.ETCD_CANCELLED,
-        Kind.SLOW,
-    ),
+    *(Kind.PREPARING, Kind.STARTED, Kind.STARTING_UP, Kind.NODE_MARKED),
+    *(Kind.LEASE_TROUBLE, Kind.ETCD_CANCELLED, Kind.SLOW),
     *(Kind.WEBHOOK_ECHO, Kind.SLOW_READ, Kind.SLOW_RAFT, Kind.SLOW_APPLY, Kind.LEASE_GIVEN_UP),
 )
 _LINES = 'SELECT id, time, file, line, "column", text, says FROM lines WHERE id IN '
@@ -41,7 +35,12 @@ def _chosen(evidence: EvidenceSet) -> list[Evidence]:
     # A line says why, and a request only shows it.
     best_first = sorted(
         evidence.items,
-        key=lambda each: (each.kind in _CIRCUMSTANTIAL, each.is_request, -each.longest),
+        key=lambda each: (
+            each.kind in _CIRCUMSTANTIAL,
+            each.is_request,
+            each.is_by_the_host,
+            -each.longest,
+        ),
     )
     kinds: dict[object, Evidence] = {}
     instances: dict[object, Evidence] = {}

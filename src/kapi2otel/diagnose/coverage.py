@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kapi2otel.diagnose.evidence_sets import Intervals
+from kapi2otel.diagnose.thresholds import BLIP
 from kapi2otel.model.units import HOUR, MINUTE, SECOND, SLOW
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES
@@ -92,6 +93,15 @@ class Coverage:
         """Count the quick writes in the seconds that lie wholly inside an interval."""
         counts = self._by_second.get(instance, _BySecond())
         return counts.between(counts.fast_writes, -(-start // SECOND), end // SECOND - 1)
+
+    def goes_on(self, instance: str, start: int, end: int, length: int) -> bool:
+        """Tell whether a replica was heard from for this long in an interval, or more."""
+        seconds = self._by_second.get(instance, _BySecond()).seconds
+        heard, index = 0, bisect_left(seconds, start // SECOND)
+        while index + 1 < len(seconds) and seconds[index + 1] * SECOND <= end and heard < length:
+            heard += min((seconds[index + 1] - seconds[index]) * SECOND, BLIP)
+            index += 1
+        return heard >= length
 
     def periods(self, service: str) -> Intervals[Covered]:
         """Return the times that a service's lines cover, or with OF_REQUESTS the requests."""

@@ -4,20 +4,24 @@ from dataclasses import dataclass
 
 from kapi2otel import limits
 from kapi2otel.diagnose import follows
-from kapi2otel.diagnose.changes import add_changes
+from kapi2otel.diagnose.changes import Change, create_writes, find_changes
 from kapi2otel.diagnose.citations import add_citations
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.impact import add_impacts, harm
 from kapi2otel.diagnose.kinds import DETECTORS
 from kapi2otel.diagnose.recurrence import merge_recurrences
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.diagnose.thresholds import FEW
+from kapi2otel.diagnose.shifts import Shift, find_shifts
+from kapi2otel.diagnose.thresholds import FEW, MANY, OUTAGE
+from kapi2otel.diagnose.triggers import add_triggers
+from kapi2otel.diagnose.unexplained import Unexplained, find_unexplained
 from kapi2otel.diagnose.verdict import Verdict, verdict_on
+from kapi2otel.diagnose.victims import is_an_outage, is_shut_out, served, was_steady
 from kapi2otel.filters.select import Select
 from kapi2otel.model.units import HOUR, SECOND
 from kapi2otel.store.database import Store
 
-_MOST_WITH_CHANGES = 20  # incidents, since each takes queries of its own
+_MOST_WEIGHED = 20  # episodes, since each takes queries of its own
 _JUST_ENDED = 5 * SECOND
 
 
@@ -27,15 +31,23 @@ class Diagnosis:
     episodes: list[Episode]  # in order of time, each after the one that it follows
     incidents: list[Episode]  # the most harmful first
     unlisted: int
+    # What happened, whatever the rules make of it. Each has the weightiest first.
+    changes: list[Change]
+    shifts: list[Shift]
+    unexplained: list[Unexplained]
     scene: Scene
 
 
-def diagnose(store: Store, select: Select) -> Diagnosis:
+def diagnose(store: Store, select: Select, most: int = limits.ROWS) -> Diagnosis:
     """Learn from the whole input, and show what touches the window of `select`."""
     scene = Scene(store, select)
+    create_writes(store)
     found: list[Episode] = []
     for detector in DETECTORS.values():
         found += list(detector.episodes(scene, found))
+    for episode in _largest([each for each in found if each.is_chronic]):
+        if is_an_outage(episode.evidence, scene):
+            episode.is_chronic, episode.is_major, episode.is_ongoing = False, True, True
     follows.link(found)
     found = merge_recurrences(found, scene)
     shown = _in_window(found, select)
@@ -47,12 +59,41 @@ def diagnose(store: Store, select: Select) -> Diagnosis:
         episode.id, episode.is_ongoing = number, _is_ongoing(episode, scene)
     add_impacts(episodes, scene)
     add_citations(episodes, store)
-    incidents = sorted((each for each in episodes if each.is_incident), key=harm, reverse=True)
-    for incident in incidents[:_MOST_WITH_CHANGES]:
-        if (detector := DETECTORS[incident.kind]).changed_by:
-            add_changes(incident, detector, store)
-    verdict = verdict_on(shown, scene, select)
-    return Diagnosis(verdict, episodes, incidents, len(shown) - len(episodes), scene)
+    roots = [each for each in episodes if each.follows is None and not each.is_chronic]
+    for episode in _largest([each for each in roots if each.is_major or _is_sustained(each)]):
+        _weigh(episode, scene)
+    incidents = sorted((each for each in roots if each.is_major), key=harm, reverse=True)
+
+    shifts = find_shifts(scene, episodes, select)
+    told = [change for each in roots for change in (each.trigger, each.ended_by) if change]
+    onsets = [each.start for each in incidents[:FEW]] + [each.start for each in shifts[:FEW]]
+    changes = find_changes(store, scene.ticks, list(dict.fromkeys(told)), onsets, most)
+    unexplained = find_unexplained(scene, found, select, most)
+    verdict = verdict_on(shown, unexplained, scene, select)
+    unlisted = len(shown) - len(episodes)
+    return Diagnosis(verdict, episodes, incidents, unlisted, changes, shifts, unexplained, scene)
+
+
+def _largest(episodes: list[Episode]) -> list[Episode]:
+    return sorted(episodes, key=lambda each: (not each.is_major, -harm(each)))[:_MOST_WEIGHED]
+
+
+def _is_sustained(episode: Episode) -> bool:
+    """What comes back again and again without being major is a habit."""
+    failed = episode.impact.failed if episode.impact else 0
+    return failed >= MANY and episode.end - episode.start >= OUTAGE and episode.occurrences < FEW
+
+
+def _weigh(episode: Episode, scene: Scene) -> None:
+    """Look for the changes around it. It is major if its victims lost what they had."""
+    detector = DETECTORS[episode.kind]
+    if episode.is_major and not detector.changed_by:
+        return
+    record = served(episode.evidence, scene)
+    if detector.changed_by:
+        add_triggers(episode, detector, record, scene.store)
+    if not episode.is_major and is_shut_out(episode.evidence, record):
+        episode.is_major = bool(episode.trigger) or was_steady(episode.evidence, record, scene)
 
 
 def _in_window(episodes: list[Episode], select: Select) -> list[Episode]:
@@ -81,7 +122,7 @@ def _is_ongoing(episode: Episode, scene: Scene) -> bool:
     """Tell whether the input ends sooner after it than its own pauses were long."""
     if episode.is_chronic or episode.is_ongoing:
         return True
-    if episode.kind in ("restart", "leader_lost") or episode.evidence.count < FEW:
+    if episode.kind in ("restart", "leader_lost", "lease_stopped") or episode.evidence.count < FEW:
         return False
     pauses = sorted(episode.evidence.pauses())
     usual = pauses[len(pauses) * 19 // 20] if pauses else 0

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kapi2otel.diagnose.changes import Change
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.model import words
 from kapi2otel.model.places import place_name
@@ -33,19 +34,6 @@ class Impact(NamedTuple):
     users: dict[str, int]  # those hit most
 
 
-class Change(NamedTuple):
-    """A write to an object that configures the control plane."""
-
-    audit_id: str
-    time: int
-    user: str
-    verb: str
-    resource: str
-    name: str
-    file: str
-    line: int
-
-
 @dataclass(kw_only=True, eq=False)
 class Episode:
     kind: str  # of a row in kinds.py
@@ -53,7 +41,7 @@ class Episode:
     is_major: bool
     what: str  # a clause that says what happened, and can follow "for 6 minutes, "
     more: str = ""  # further sentences
-    next: str
+    next: str  # what to check, if anything fits
     subject: str | None = None
     reason: str | None = None
     is_presumed: bool = False
@@ -104,6 +92,10 @@ class Episode:
         name = self.kind.replace("_", " ").replace("d api", "d API")
         details = ", ".join(filter(None, [(self.reason or "").replace("_", " "), self.subject]))
         return f"{name} ({details})" if details else name
+
+    @property
+    def services(self) -> list[str]:
+        return self.evidence.names("service")
 
     def root(self) -> "Episode":
         return self.follows.root() if self.follows else self

@@ -64,6 +64,7 @@ class Evidence(msgspec.Struct, gc=False, eq=False):
     policy: str
     address: str
     resource: str
+    namespace: str
     client: str
     version: str
     is_request: bool
@@ -75,13 +76,14 @@ class Evidence(msgspec.Struct, gc=False, eq=False):
     time: int  # that they took in all
     longest: int
     row_id: int  # of the longest, in `all_requests` or `lines`
+    is_by_the_host: bool = False  # systemd or the kernel said it of this service
 
     @classmethod
     def of_request(
         cls, kind: EvidenceKind, row_id: int, instance: str, start: int, end: int
     ) -> "Evidence":
         """Return a request that only illustrates a stretch of time, and is in no table."""
-        names = APISERVER, instance, "", "", "", "", "", "", ""
+        names = APISERVER, instance, "", "", "", "", "", "", "", ""
         return cls(0, kind, *names, True, False, False, start, end, 1, 0, 0, row_id)
 
 

@@ -10,11 +10,14 @@ from kapi2otel.diagnose.evidence_sets import Intervals
 from kapi2otel.diagnose.kinds import DETECTORS
 from kapi2otel.diagnose.thresholds import BACK_OFF, BLIP, LASTING, RETRY_GAP, START_UP, TRAIL
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import ETCD, SERVES_THE_API
+from kapi2otel.model.places import ALL_IN_ONE, ETCD, SERVES_THE_API
 from kapi2otel.model.units import SECOND
 
 # Given a possible cause and an effect, tells whether the one explains the other.
 Explains = Callable[[Episode, Episode], bool]
+
+
+_BEGIN_UNSEEN = "slower", "lease_stopped", "leader_lost"
 
 
 def _share_a_replica(cause: Episode, effect: Episode) -> bool:
@@ -38,7 +41,9 @@ def _within_a_major(cause: Episode, effect: Episode) -> bool:
 
 def _after_its_start(restart: Episode, effect: Episode) -> bool:
     """The effect was confined to a replica's first minute."""
-    is_on_it = set(effect.instances) <= set(restart.instances)
+    hosts = tuple(restart.instances)  # the name of a static pod ends with its node's
+    # The calls of an apiserver under k3s or rke2 go through that program.
+    is_on_it = restart.subject in ALL_IN_ONE or all(e.endswith(hosts) for e in effect.instances)
     return is_on_it and _began_during(restart, effect) and effect.end <= restart.end + RETRY_GAP
 
 
@@ -71,10 +76,13 @@ def _ended_it(cause: Episode, restart: Episode) -> bool:
     if cause.kind == "exhausted":
         is_its_own = (cause.subject, cause.instances) == (restart.subject, restart.instances)
         return is_its_own and is_meanwhile and seen <= cause.end + BACK_OFF
+    if restart.evidence.of(reason="not_ready"):  # systemd gave up waiting for it
+        is_meanwhile = cause.start <= restart.end and restart.start <= cause.end + BACK_OFF
+        return cause.is_major and is_meanwhile
     if not _share_a_replica(cause, restart):
         return False
     if cause.kind == "leader_lost":  # an apiserver that shares a process with the leader
-        return is_meanwhile and restart.reason == "crash"
+        return is_meanwhile and restart.reason == "crash" and restart.subject in ALL_IN_ONE
     if restart.evidence.of(reason="etcd"):  # it waits 20 s for etcd, and then gives up
         return cause.start <= restart.end and restart.start <= cause.end + RETRY_GAP
     is_soon = seen <= cause.end + (START_UP if restart.is_presumed else TRAIL)
@@ -87,6 +95,16 @@ def _rose_with(cause: Episode, slower: Episode) -> bool:
     return cause.is_major and is_as_long
 
 
+def _kept_it_from_renewing(cause: Episode, lease: Episode) -> bool:
+    """A client backs off, so it may be a while before it renews again."""
+    is_meanwhile = cause.start - BLIP <= lease.start <= cause.end + BLIP
+    if cause.kind in ("restart", "leader_lost", "exhausted"):
+        is_its_own = any(name in (lease.subject or "") for name in cause.services)
+        if is_its_own or (cause.kind == "leader_lost" and cause.subject == lease.subject):
+            return is_meanwhile
+    return cause.is_major and is_meanwhile and lease.end <= cause.end + BACK_OFF
+
+
 def _any(episode: Episode) -> bool:
     return True
 
@@ -96,7 +114,7 @@ def _of_the_tunnel(episode: Episode) -> bool:
 
 
 def _of_an_apiserver(episode: Episode) -> bool:
-    return episode.subject in SERVES_THE_API
+    return not set(episode.services).isdisjoint(SERVES_THE_API)
 
 
 def _takes_leases(webhook: Episode) -> bool:
@@ -105,7 +123,10 @@ def _takes_leases(webhook: Episode) -> bool:
 
 def _of_etcd(episode: Episode) -> bool:
     """A member logs so little that a kill which left no line cannot be dated."""
-    return episode.subject == ETCD and not episode.is_presumed
+    if episode.reason == "reboot":
+        return ETCD in episode.services
+    is_ended_for_it = episode.evidence.of(reason="not_ready")
+    return ETCD in episode.services and not episode.is_presumed and not is_ended_for_it
 
 
 def _reason(*reasons: str | None) -> Callable[[Episode], bool]:
@@ -156,6 +177,7 @@ LINKS = {
         # Its deadline may have been the request's, and a server that is busy reads replies late.
         CausalLink("etcd", _within_a_major, if_effect=_reason("timeout")),
         CausalLink("heavy_client", _within_a_major, if_effect=_reason("slow")),
+        _AFTER_A_RESTART,
     ],
     "node_connection": [_AFTER_A_RESTART],
     "aggregated_api": [_THROUGH_THE_TUNNEL, CausalLink("etcd", _within_a_major), _AFTER_A_RESTART],
@@ -198,6 +220,17 @@ LINKS = {
         CausalLink("restart", _cut_it_off, if_cause=_of_an_apiserver),
         CausalLink("apiserver_unreachable timeouts", _cut_it_off),
     ],
+    "errors": [
+        CausalLink("etcd storage webhook aggregated_api heavy_client", _within_a_major),
+        _AFTER_A_RESTART,
+    ],
+    "lease_stopped": [
+        CausalLink(
+            "leader_lost exhausted restart authentication authorization etcd storage webhook "
+            "throttled heavy_client errors timeouts",
+            _kept_it_from_renewing,
+        )
+    ],
     "timeouts": [
         CausalLink(" ".join(CAUSES_OF_TIMEOUTS), _held_them_up, if_cause=holds_up_requests)
     ],
@@ -211,17 +244,58 @@ def link(episodes: list[Episode]) -> None:
         kind: Intervals(each for each in new.items if each.kind == kind) for kind in DETECTORS
     }
     for effect in new.items:
-        # No cause ends earlier than this. The latest that fits is the likeliest.
+        # No cause ends earlier than this.
         since, until = effect.start - BACK_OFF - RETRY_GAP, effect.end + SECOND
         explaining = (
             cause
             for each in LINKS.get(effect.kind, ())
             if each.if_effect(effect)
             for kind in each.causes.split()
-            for cause in reversed(by_kind[kind].overlapping(since, until))
+            for cause in _likeliest_first(by_kind[kind].overlapping(since, until), effect)
             if each.if_cause(cause) and each.explains(cause, effect) and cause.root() is not effect
+            if cause.start <= effect.start + TRAIL or _has_a_vague_start(effect)
         )
         effect.follows = next(explaining, None)
     for effect in new.items:
-        if effect.is_major:  # a root is as severe as what follows it
+        _put_in_order(effect)
+        # A root is as severe as what follows it.
+        if effect.is_major and _is_part_of_a_stop(effect):
+            effect.is_major = False
+        elif effect.is_major or _shows_the_harm_of_a_kill(effect):
             effect.root().is_major = True
+
+
+def _likeliest_first(causes: list[Episode], effect: Episode) -> list[Episode]:
+    return sorted(causes, key=lambda each: abs(each.start - effect.start))
+
+
+def _has_a_vague_start(episode: Episode) -> bool:
+    """Its start is the last time that all seemed well, or its first warning."""
+    is_a_loop = episode.kind == "restart" and episode.occurrences > 1
+    return episode.is_presumed or is_a_loop or episode.kind in _BEGIN_UNSEEN
+
+
+def _put_in_order(effect: Episode) -> None:
+    """A cause never begins after its effect, though a line may be logged a moment late."""
+    cause = effect.follows
+    if cause and cause.start > effect.start:
+        if _has_a_vague_start(effect):
+            effect.start, effect.end = cause.start, max(cause.start, effect.end)
+        else:
+            cause.start = effect.start
+            _put_in_order(cause)
+
+
+def _is_part_of_a_stop(effect: Episode) -> bool:
+    """As a host stops and starts, its components complain of each other for a moment."""
+    root = effect.root()
+    is_whole = len(root.services) > 1 or root.subject in ALL_IN_ONE
+    is_of_a_host = root.reason in ("shutdown", "reboot") and is_whole
+    is_brief = effect.end - effect.start <= RETRY_GAP
+    return effect is not root and is_of_a_host and is_brief and not effect.evidence.requests
+
+
+def _shows_the_harm_of_a_kill(effect: Episode) -> bool:
+    root = effect.root()
+    is_a_kill = root.reason == "crash" and root.subject in SERVES_THE_API
+    return is_a_kill and effect.kind in ("apiserver_unreachable", "timeouts", "leader_lost")

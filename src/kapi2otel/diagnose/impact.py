@@ -11,7 +11,7 @@ from kapi2otel.model.units import SLOW
 _MOST_USERS = 5
 HAS_FAILED = "(error IS NOT NULL OR timed_out)"
 _CREATE = """
-CREATE TABLE hit AS
+CREATE TEMP TABLE hit AS
 SELECT DISTINCT episode, row_id AS id
 FROM members JOIN evidence ON members.second_id::UBIGINT = evidence.second_id
 """

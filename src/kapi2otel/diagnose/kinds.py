@@ -1,13 +1,16 @@
 """Every kind of episode. A simple one is a row at the end, and a function that puts it in words."""
 
+from kapi2otel.diagnose.changes import FLOW_CONTROL, POLICIES, WEBHOOKS
 from kapi2otel.diagnose.detector import Detector
 from kapi2otel.diagnose.detectors import (
     aggregated_api,
     authentication,
     authorization,
+    errors,
     etcd,
     heavy_client,
     leader_lost,
+    lease_stopped,
     restart,
     slower,
     timeouts,
@@ -24,6 +27,7 @@ from kapi2otel.diagnose.thresholds import (
     LONG,
     LONG_INPUT,
     MANY,
+    OUTAGE,
     RETRY_GAP,
     SEVERAL,
 )
@@ -52,13 +56,15 @@ def _admission(evidence: EvidenceSet, scene: Scene) -> Episode:
     name, resources = evidence.commonest("subject"), words.some(evidence.names("resource"))
     denier = evidence.commonest("reason")
     remedy = "raise it" if denier == "quota" else "revert its last change"
+    namespace = evidence.only("namespace")
     return Episode(
         kind="admission",
         evidence=evidence,
         is_major=evidence.length >= BLIP and scene.is_many(evidence, MANY),
         subject=name,
         what=f"{_DENIERS[denier].format(name)} denied {counted(evidence.count, 'request')}"
-        + (f" for {resources}" if resources else ""),
+        + (f" for {resources}" if resources else "")
+        + (f" in {namespace}" if namespace else ""),
         next=f"If it was not meant to deny these, {remedy}.",
     )
 
@@ -96,11 +102,12 @@ def _node_connection(evidence: EvidenceSet, scene: Scene) -> Episode:
     next_step = (
         "Check that the kubelet is running, and the path from the apiserver to its port 10250."
     )
+    if evidence.of(reason="certificate"):
+        next_step = "Check that the kubelet's serving certificate was approved: kubectl get csr."
     if evidence.of(reason="tunnel"):
         what = "the tunnel from the apiserver to the nodes did not work"
-        next_step = (
-            "Check the konnectivity agents and server. Webhooks and aggregated APIs need them too."
-        )
+        tunnel = "k3s' agents" if "k3s" in evidence.names("service") else "the konnectivity agents"
+        next_step = f"Check {tunnel} and their server. Webhooks and aggregated APIs need them too."
     is_lasting = evidence.failures >= SEVERAL and evidence.length > BLIP
     return Episode(
         kind="node_connection",
@@ -164,10 +171,11 @@ def _unreachable(evidence: EvidenceSet, scene: Scene) -> Episode:
     is_lasting = any(
         each.length >= _RESTART and each.count >= MANY for each in shared.bursts(RETRY_GAP)
     )
+    is_a_blip = evidence.length < min(OUTAGE, scene.period_of(evidence).length // 2)
     return Episode(
         kind="apiserver_unreachable",
         evidence=evidence,
-        is_major=is_lasting or (evidence.count >= MANY and not scene.servers),
+        is_major=is_lasting or (evidence.count >= MANY and not scene.servers and not is_a_blip),
         subject=evidence.only("address"),
         what=f"{words.some(clients)} could not connect to the apiserver at {words.some(addresses)}",
         next="Check that an apiserver was running, and the load balancer or Service in front of it."
@@ -208,7 +216,7 @@ _ROWS = [
         evidence=(Kind.THROTTLED,),
         least=SEVERAL,
         apart_by=(),
-        changed_by=("flowschemas", "prioritylevelconfigurations"),
+        changed_by=FLOW_CONTROL,
         harmful_verbs=("create", "update", "patch", "delete"),
     ),
     authentication.AUTHENTICATION,
@@ -219,12 +227,7 @@ _ROWS = [
         describe=_admission,
         evidence=(Kind.DENIED,),
         least=MANY,
-        changed_by=(
-            *("validatingadmissionpolicies", "validatingadmissionpolicybindings"),
-            *("mutatingadmissionpolicies", "mutatingadmissionpolicybindings"),
-            *("validatingwebhookconfigurations", "mutatingwebhookconfigurations"),
-            *("resourcequotas", "namespaces"),
-        ),
+        changed_by=(*POLICIES, *WEBHOOKS, "resourcequotas", "namespaces"),
     ),
     Detector(
         kind="watch_storm",
@@ -247,5 +250,7 @@ _ROWS = [
     ),
     leader_lost.LEADER_LOST,
     timeouts.TIMEOUTS,
+    errors.ERRORS,
+    lease_stopped.LEASE_STOPPED,
 ]
 DETECTORS = {detector.kind: detector for detector in _ROWS}

@@ -1,18 +1,28 @@
 """The scene in which detectors look for episodes: the evidence, and what it is measured against."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 
 from kapi2otel.diagnose.coverage import OF_REQUESTS, Coverage, Covered
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
-from kapi2otel.diagnose.rules.queries import FIELDS, FLAGS, create_evidence
+from kapi2otel.diagnose.rules.queries import (
+    FIELDS,
+    FLAGS,
+    RequestRule,
+    add_evidence,
+    create_evidence,
+)
+from kapi2otel.diagnose.surges import find_stream_shifts
 from kapi2otel.diagnose.thresholds import FELT_SHARE, FLOOD, NOISE_SHARE, START_UP
+from kapi2otel.diagnose.traffic import create_traffic
 from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, SERVES_THE_API
 from kapi2otel.model.units import SECOND
 from kapi2otel.store.database import Store
+from kapi2otel.store.schema import literal
 
 _BY_SECOND = f"""
 SELECT second_id, kind, {FIELDS}, {FLAGS}, first, last, number, time, longest, worst
@@ -20,7 +30,7 @@ FROM (
     SELECT second_id, min(start) AS first, max("end") AS last, count(*) AS number,
         sum(took) AS time, max(took) AS longest,
         arg_max(rowid, took::HUGEINT * 4294967296 - rowid) AS worst_row
-    FROM evidence GROUP BY ALL
+    FROM evidence WHERE {{chosen}} GROUP BY ALL
 )
 JOIN (SELECT * EXCLUDE (second_id), rowid AS worst_row, row_id AS worst FROM evidence)
 USING (worst_row)
@@ -34,14 +44,25 @@ class Scene:
         self.store, self.coverage = store, Coverage(store)
         self.versions = select.versions
         by_kind: dict[Kind, list[Evidence]] = {kind: [] for kind in Kind}
-        shared = cache(tuple[str, ...])  # a day has many seconds, and few names
-        for second_id, kind, *rest in store.each(_BY_SECOND):
-            names = shared(tuple(rest[:9]))
-            by_kind[Kind(kind)].append(Evidence(second_id, Kind(kind), *names, *rest[9:]))  # type: ignore[arg-type]
+        for each in self._load("true"):
+            by_kind[each.kind].append(each)
         self._by_kind = {kind: EvidenceSet(items) for kind, items in by_kind.items()}
-        self._starts = self.of(Kind.PREPARING, Kind.STARTED, Kind.STARTING_UP, Kind.MEMBER_ID)
+        self.starts = self.of(Kind.PREPARING, Kind.STARTED, Kind.STARTING_UP, Kind.MEMBER_ID)
         self.servers = [each for each in self.coverage.instances if each.service in SERVES_THE_API]
         self.etcd_members = [each for each in self.coverage.instances if each.service == ETCD]
+
+        self.ticks = create_traffic(store)
+        self.stream_shifts = find_stream_shifts(store, self.ticks, is_filtered=bool(select.where))
+
+    def _load(self, chosen: str) -> Iterator[Evidence]:
+        shared = cache(tuple[str, ...])  # a day has many seconds, and few names
+        for second_id, kind, *rest in self.store.each(_BY_SECOND.format(chosen=chosen)):
+            yield Evidence(second_id, Kind(kind), *shared(tuple(rest[:10])), *rest[10:])  # type: ignore[arg-type]
+
+    def gather(self, rule: RequestRule) -> EvidenceSet:
+        """Add evidence of a kind that would be too much if it were taken from all of the input."""
+        add_evidence(self.store, rule)
+        return EvidenceSet(self._load(f"kind = {literal(rule.evidence)}"))
 
     def of(self, *kinds: Kind) -> EvidenceSet:
         if len(kinds) == 1:
@@ -76,17 +97,8 @@ class Scene:
         """Tell whether all of it fell just after its instances had started."""
         if evidence.length > START_UP + SECOND:
             return False
-        starts = self._starts.during(evidence.end - START_UP, evidence.start + SECOND)
+        starts = self.starts.during(evidence.end - START_UP, evidence.start + SECOND)
         return set(evidence.instances) <= set(starts.instances)
-
-    def after_start_up(self, evidence: EvidenceSet) -> EvidenceSet:
-        """Leave out what fell just after its instance had started."""
-
-        def is_later(each: Evidence) -> bool:
-            starts = self._starts.overlapping(each.start - START_UP, each.start + SECOND)
-            return all(start.instance != each.instance for start in starts)
-
-        return evidence.where(is_later)
 
     def period_of(self, evidence: EvidenceSet) -> Covered:
         """Return the time for which the input could have shown such evidence."""

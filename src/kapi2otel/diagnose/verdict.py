@@ -7,27 +7,27 @@ from kapi2otel.diagnose.citations import cite
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet, Intervals
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.diagnose.thresholds import FLOOD
+from kapi2otel.diagnose.unexplained import Unexplained
 from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import ETCD, SERVES_THE_API
+from kapi2otel.model.places import CONTROLLERS, ETCD, SERVES_THE_API
 from kapi2otel.model.routes import minor_version
-from kapi2otel.model.units import MINUTE, SECOND
+from kapi2otel.model.units import SECOND
 from kapi2otel.model.words import counted
 from kapi2otel.store.schema import literal
 
 _LAST_WITH_BLOCKS_BY_DEFAULT = 30
-_FLOOD_GAP = 5 * MINUTE
 _FETCH_AUDIT_LOG = (
     "Give the audit log as well (--audit-log-path, or your provider's audit export), or run "
     "kube-apiserver with -v=2 so that it prints slow requests."
 )
+_OF_ONE_RELEASE = (*SERVES_THE_API, *CONTROLLERS)
 _SHOWN = f"""
 SELECT count(*) FILTER (has_block AND is_slow), count(*) FILTER (incomplete_blocks > 0 AND is_slow),
     count(*) FILTER (is_audited), count(*) FILTER (is_audited AND verb IN ('get', 'list')),
     (SELECT count(*) FROM selected),
-    (SELECT list(DISTINCT version) FROM activity WHERE service IN {literal(SERVES_THE_API)})
+    (SELECT list(DISTINCT version) FROM activity WHERE service IN {literal(_OF_ONE_RELEASE)})
 FROM ended
 """
 _ENOUGH_TO_MISS_READS = 50
@@ -37,6 +37,16 @@ class Verdict(NamedTuple):
     word: Literal["incident", "quiet", "cannot_tell"]
     doubt: str = ""  # why it cannot tell
     notes: tuple[str, ...] = ()  # what the input cannot show, and what to fetch
+    message: Unexplained | None = None  # that leads, in place of a doubt
+
+
+class _Lack(NamedTuple):
+    clause: str
+    remedy: str
+
+    @property
+    def alone(self) -> str:
+        return f"{self.clause[0].upper()}{self.clause[1:]}."
 
 
 class Given(NamedTuple):
@@ -54,11 +64,11 @@ class Given(NamedTuple):
     @classmethod
     def of(cls, scene: Scene) -> "Given":
         *counts, versions = scene.store.all(_SHOWN)[0]
+        started = scene.of(Kind.STARTED).where(lambda each: each.service in _OF_ONE_RELEASE)
+        versions = [*(versions or ()), *started.names("version")]
         services = {each.service for each in scene.coverage.instances if each.lines}
         logs = not services.isdisjoint(SERVES_THE_API), ETCD in services
-        return cls._make(
-            [*(count or 0 for count in counts), [*filter(None, versions or ())], *logs]
-        )
+        return cls._make([*(count or 0 for count in counts), [*filter(None, versions)], *logs])
 
     def missing_logs(self) -> list[str]:
         wanted = {
@@ -69,14 +79,21 @@ class Given(NamedTuple):
         return [name for name, is_given in wanted.items() if not is_given]
 
 
-def verdict_on(episodes: list[Episode], scene: Scene, select: Select) -> Verdict:
-    given, flood = Given.of(scene), _flood(episodes, scene, select)
+def verdict_on(
+    episodes: list[Episode], messages: list[Unexplained], scene: Scene, select: Select
+) -> Verdict:
+    given = Given.of(scene)
     notes = _blind_spots(given, scene)
     if any(episode.is_incident for episode in episodes):
-        return Verdict("incident", notes=(*filter(None, [flood]), *notes))
-    if flood:
-        return Verdict("cannot_tell", flood, notes)
-    doubt = _unexplained(episodes, scene, select, given) or _too_little(episodes, scene, given)
+        return Verdict("incident", notes=notes)
+    if message := next((each for each in messages if each.is_a_doubt), None):
+        return Verdict("cannot_tell", notes=notes, message=message)
+    doubt = _unexplained(episodes, scene, select, given) or _unweighed(episodes, scene)
+    if not doubt and (lack := _too_little(scene, given)):
+        if message := next((each for each in messages if each.can_lead), None):
+            return Verdict("cannot_tell", notes=(f"{lack.alone} {lack.remedy}",), message=message)
+        seen = "No major failure was logged" if episodes else "No failure was recognised"
+        doubt = f"{seen}, but {lack.clause}.", lack.remedy
     if _is_all_filtered(scene, select, given):
         doubt = "The filters left all of the input out.", ""
     if doubt:
@@ -95,39 +112,17 @@ def _blind_spots(given: Given, scene: Scene) -> tuple[str, ...]:
     return ()
 
 
-def _flood(episodes: list[Episode], scene: Scene, select: Select) -> str:
-    """Describe the worst flood of an error that no rule knows, if it is new or fills the log."""
-    errors = scene.after_start_up(scene.of(Kind.UNKNOWN_ERROR))
-    chronic, new = separate(errors.grouped_by("subject"), scene)
-    floods = new.bursts_of_each("subject", _FLOOD_GAP)
-    floods += [
-        stream
-        for stream in chronic.grouped_by("subject")
-        if 2 * stream.count > scene.period_of(stream).entries
-    ]
-    incidents = Intervals(each for each in episodes if each.is_incident)
-    floods = [
-        flood
-        for flood in floods
-        if flood.count >= FLOOD and flood.during(select.since, select.until)
-        if not any(
-            _is_inside(flood, each) for each in incidents.overlapping(flood.start, flood.end)
-        )
-    ]
-    if not floods:
-        return ""
-    worst = max(floods, key=lambda flood: flood.count)
-    first = worst.items[0]
-    quoted = cite([first], scene.store)[first]
-    return (
-        f"{first.service} logged one error {worst.count:,} times from "
-        f"{words.period(worst.start, worst.end)}, and it is not understood: "
-        f"{words.shortened(quoted.says, 300)} ({quoted.place})."
-    )
-
-
-def _is_inside(evidence: EvidenceSet, episode: Episode) -> bool:
-    return episode.start - MINUTE <= evidence.start and evidence.end <= episode.end + MINUTE
+def _unweighed(episodes: list[Episode], scene: Scene) -> tuple[str, str] | None:
+    """Steady 401s with no reason may be one forgotten client's, or everyone's."""
+    if scene.coverage.shows_requests:
+        return None
+    for each in episodes:
+        if each.is_chronic and each.evidence.of(Kind.UNAUTHENTICATED, reason="token_invalid"):
+            return (
+                f"All through the input, {each.what}. The log does not say whose, or why.",
+                "Give the audit log as well: it names the clients, and shows who was served.",
+            )
+    return None
 
 
 def _unexplained(
@@ -161,21 +156,20 @@ def _unexplained(
     return None
 
 
-def _too_little(episodes: list[Episode], scene: Scene, given: Given) -> tuple[str, str] | None:
-    seen = "No major failure was logged" if episodes else "No failure was recognised"
+def _too_little(scene: Scene, given: Given) -> _Lack | None:
     if not scene.servers:
-        text = f"{seen}, but there is no apiserver's log or audit log here."
-        return text, "Give those as well: a component that is frozen logs nothing."
+        remedy = "Give those as well: a component that is frozen logs nothing."
+        return _Lack("there is no apiserver's log or audit log here", remedy)
     if scene.coverage.shows_requests:
         return None
     if 2 * given.incomplete_blocks > given.blocks:
-        return "This is an excerpt: most of its blocks are cut short.", "Give the whole log."
+        return _Lack("this is an excerpt: most of its blocks are cut short", "Give the whole log.")
     minors = list(map(minor_version, given.versions))
     if given.blocks or (
         minors and all(0 < each <= _LAST_WITH_BLOCKS_BY_DEFAULT for each in minors)
     ):
         return None
-    return f"{seen}, but this input does not show requests, slow or fast.", _FETCH_AUDIT_LOG
+    return _Lack("this input does not show requests, slow or fast", _FETCH_AUDIT_LOG)
 
 
 def _is_all_filtered(scene: Scene, select: Select, given: Given) -> bool:

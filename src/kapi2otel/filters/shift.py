@@ -16,7 +16,7 @@ Period = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Shift:
+class TimeShift:
     """Moves each period of a log by an offset of its own."""
 
     ends: tuple[int, ...]  # of the periods but the last
@@ -24,11 +24,11 @@ class Shift:
     not_after: int = NEVER  # only a file that grew since it was measured has anything later
 
     @classmethod
-    def by(cls, offset: int) -> "Shift":
+    def by(cls, offset: int) -> "TimeShift":
         return cls((), (offset,))
 
     @classmethod
-    def to_end_at(cls, now: int, periods: list[Period]) -> "Shift":
+    def to_end_at(cls, now: int, periods: list[Period]) -> "TimeShift":
         """`periods` are those that have entries, in order, with long silences between them."""
         offsets, end = [], now
         for first, last in reversed(periods):

@@ -4,6 +4,7 @@ A column is read in two places: from a Request as it streams by, and from the st
 more than a field so has two spellings, and a test holds them equal.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -76,6 +77,12 @@ def _scope(request: Request) -> str:
     return "namespace" if request.namespace else "cluster"
 
 
+def _api_version(request: Request) -> str:
+    found = _API_VERSION.match(request.path)
+    return found[1] if found else ""
+
+
+_API_VERSION = re.compile("^/(?:api|apis/[^/]+)/([^/]+)")
 _SCOPE = """CASE WHEN resource = '' THEN '' WHEN name <> '' OR verb = 'create' THEN 'resource'
     WHEN namespace <> '' THEN 'namespace' ELSE 'cluster' END"""
 _FAILURES = ", ".join(f"'{kind}'" for kind in WEBHOOK_FAILURES)
@@ -160,6 +167,10 @@ COLUMNS = [
     _plain(
         "version",
         needs=Need("the start of an apiserver's log, or its own requests", "version <> ''"),
+    ),
+    Column(
+        name="api_version",
+        value=Expression(f"regexp_extract(path, '{_API_VERSION.pattern}', 1)", _api_version),
     ),
 ]
 _ONLY_KEYS = [

@@ -25,6 +25,7 @@ class EvidenceKind(StrEnum):
     LEADER_KNOWN = auto()  # it follows a leader again
     HANDOVER = auto()  # the leader passed its office on, as it does before a clean stop
     CAMPAIGN = auto()  # it stood for election
+    PEER_UNREACHABLE = auto()
     DEFRAGMENTING = auto()
     DEFRAGMENTED = auto()
     MEMBER_ID = auto()  # it named its own id as it started
@@ -60,6 +61,9 @@ class EvidenceKind(StrEnum):
     LEASE_GIVEN_UP = auto()  # its renewal was cancelled, so the leader left of its own accord
     LEASE_TROUBLE = auto()  # one attempt to read or renew a lease failed
     LEASE_CALL = auto()  # the same, or a very slow attempt, as the apiserver saw it
+    LAST_RENEWAL = auto()  # of a lease, before a long pause
+    NODE_MARKED = auto()  # by Kubernetes, in that pause
+
     # One timeout leaves several of these, so each is counted by itself
     POST_TIMEOUT = auto()
     ABORTED = auto()
@@ -69,7 +73,8 @@ class EvidenceKind(StrEnum):
     # Whatever the cause
     SLOW = auto()
     FAILED = auto()  # a 5xx that no rule explains
-    UNKNOWN_ERROR = auto()  # an error line that no rule knows
+    NOW_FAILING = auto()  # any error that no rule explains, of a stream that surged
+    SAYS_IT_FAILED = auto()  # a line at the info level that no rule knows
     HARMLESS = auto()  # it looks like trouble, and is routine
 
 

@@ -80,6 +80,18 @@ def times(number: int) -> str:
     return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
 
 
+def rate(per_minute: float) -> str:
+    for number, unit in ((per_minute, "a minute"), (60 * per_minute, "an hour")):
+        if number >= 1:
+            return f"{number:,.0f} {unit}"
+    return "less than one an hour"
+
+
+def user(name: str) -> str:
+    """Leave out what every service account's name begins with."""
+    return name.removeprefix("system:serviceaccount:").removeprefix("kube-system:")
+
+
 _WRAPPER = re.compile(r'"Unhandled Error" err=')
 
 

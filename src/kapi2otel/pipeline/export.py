@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from kapi2otel.filters.divide import divide
-from kapi2otel.filters.shift import Shift, moved_trace
+from kapi2otel.filters.shift import TimeShift, moved_trace
 from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import Wants
 from kapi2otel.model.requests import Records
@@ -31,7 +31,7 @@ class Export:
             only_trouble="logs" not in signals,
         )
 
-    def view(self, shift: Shift | None = None) -> View[Encoded]:
+    def view(self, shift: TimeShift | None = None) -> View[Encoded]:
         return View(self._wants, partial(_encoded, self._signals, shift, self.encoder))
 
     def unencoded_view(self) -> View[Records]:
@@ -75,7 +75,7 @@ def _chosen(signals: frozenset[str], records: Records) -> Records:
 
 
 def _encoded(
-    signals: frozenset[str], shift: Shift | None, encoder: Encoder, records: Records
+    signals: frozenset[str], shift: TimeShift | None, encoder: Encoder, records: Records
 ) -> Encoded:
     _chosen(signals, records)
     if shift:

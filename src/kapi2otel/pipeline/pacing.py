@@ -8,7 +8,7 @@ from itertools import count, groupby
 from operator import itemgetter
 
 from kapi2otel import limits
-from kapi2otel.filters.shift import LONG_SILENCE, SHORTENED_SILENCE, Shift
+from kapi2otel.filters.shift import LONG_SILENCE, SHORTENED_SILENCE, TimeShift
 from kapi2otel.model.requests import Records
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.otlp.batches import Encoded, Encoder
@@ -65,7 +65,7 @@ class Pacer:
                 yield Output(due_now, 0, is_quiet=wait > _LONGEST_NAP)
                 due_now = []
                 time.sleep(min(wait, _LONGEST_NAP))
-            Shift.by(due - ended)(one)
+            TimeShift.by(due - ended)(one)
             start = one.requests[0].start if one.requests else due
             self.first, self.last = min(self.first or start, start), max(self.last or due, due)
             due_now.append(self._encoder(one))

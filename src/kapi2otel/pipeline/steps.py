@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Generic
 
 from kapi2otel.dating.calendar import start_of
-from kapi2otel.diagnose.rules.matching import match_logs, match_requests
+from kapi2otel.diagnose.rules.matching import match_failures_at_info, match_logs, match_requests
 from kapi2otel.display.waterfall import as_json
 from kapi2otel.filters.mask import mask
 from kapi2otel.filters.select import Select
@@ -59,6 +59,7 @@ def read_entries(plan: Plan[Product], entries: list[Entry]) -> Result[Product]:
     parts = _parts_of(facts, plan, records)
     match_logs(records.logs)
     if plan.has_store:
+        match_failures_at_info(records.logs)
         records.activity = list(_activity(records.logs))
     if plan.wants.only_trouble:
         records.logs = list(filter(_may_show_trouble, facts.logs))

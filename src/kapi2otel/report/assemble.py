@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from kapi2otel import limits
 from kapi2otel.diagnose.diagnosis import diagnose
 from kapi2otel.filters.select import Select
 from kapi2otel.model import words
@@ -18,7 +19,7 @@ from kapi2otel.report.analyses.stalls import stalls_section
 from kapi2otel.report.analyses.totals import totals_section
 from kapi2otel.report.analyses.webhooks import webhooks_section
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import ROWS, InputFacts, Section, Table
+from kapi2otel.report.model import InputFacts, Section, Table
 from kapi2otel.report.screen import Screen, screen_of
 from kapi2otel.store.database import Store
 
@@ -78,7 +79,8 @@ class Report:
 def build_report(
     store: Store, facts: InputFacts, select: Select, rows: int | None = None
 ) -> Report:
-    context = Context(store, diagnose(store, select), facts, select, rows or ROWS)
+    rows = rows or limits.ROWS
+    context = Context(store, diagnose(store, select, rows), facts, select, rows)
     sections = [analysis(context) for analysis in _ANALYSES]
     return Report(_heading(context), screen_of(context), sections, context)
 
@@ -90,7 +92,7 @@ def _heading(context: Context) -> str:
     first, last = (each[:19].replace("T", " ") for each in (time.first, time.last))
     servers = len(context.diagnosis.scene.servers)
     requests = context.store.value("SELECT coalesce(sum(number), 0) FROM load")
-    sizes = [words.counted(servers, "apiserver")] * (servers > 1)
-    sizes += [words.counted(requests, "request")] * bool(requests)
+    sizes = [words.counted(servers, "apiserver")] if servers > 1 else []
+    sizes += [words.counted(requests, "request")] if requests else []
     period = f"{first} to {last[11:] if time.is_one_day else last} UTC"
     return f"{name}: {period}; {', '.join(sizes)}".removesuffix("; ")

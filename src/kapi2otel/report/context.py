@@ -6,10 +6,16 @@ from functools import cached_property
 from itertools import takewhile
 
 from kapi2otel.diagnose.diagnosis import Diagnosis
+from kapi2otel.diagnose.thresholds import FELT_SHARE, LONG
 from kapi2otel.filters.select import Select
 from kapi2otel.report.model import Fetched, Field, InputFacts
 from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES
+
+_SLOW = f"""
+SELECT count(*) FILTER (is_slow), count(*) FILTER (is_slow AND duration >= {LONG}), count(*)
+FROM requests
+"""
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,11 @@ class Context:
         episodes = self.diagnosis.episodes
         return any(each.kind in kinds and each.root().is_incident for each in episodes)
 
-    @property
+    @cached_property
     def is_about_slowness(self) -> bool:
-        """Tell whether slow requests are the story, or there is no other."""
-        impacts = [each.impact for each in self.diagnosis.incidents[:1]]
-        return not impacts or any(each and 4 * each.slow > each.failed for each in impacts)
+        """Tell whether slow requests are the story. A few short ones among many are not."""
+        if incidents := self.diagnosis.incidents:
+            impact = incidents[0].impact
+            return impact is not None and 4 * impact.slow > impact.failed
+        ((slow, long, requests),) = self.store.all(_SLOW)
+        return bool(slow and (long or slow >= FELT_SHARE * requests or self.select.has_filters))

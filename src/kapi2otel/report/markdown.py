@@ -7,10 +7,11 @@ from kapi2otel.model import words
 from kapi2otel.model.text import printable
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Fit, Table
-from kapi2otel.report.screen import STORIES, lists_of
+from kapi2otel.report.outline import Caveats, Headline, Listing, Size, outline
+from kapi2otel.report.screen import Story
 
 _MARK = "<!-- kapi2otel report -->"  # so that a later run does not take the file for a log
-_ROWS = 10
+_SIZE = Size(stories=3, lines=5, rows=10, has_caveats=True)
 # Markup, and what a ticket system would make a link, a mention or an emoji of.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&!#$@]|:(?=//|(?!\d\d:)\w+:)|(?<=www)\.|^[-+=]")
 
@@ -24,40 +25,50 @@ def render_markdown(report: Report, top: int | None) -> str:
 
 
 def _lines(report: Report, top: int | None) -> Iterator[str]:
-    screen = report.screen
     yield from (_MARK, "", _text(report.heading))
-    if not screen.stories:
-        yield from ("", f"# {_text(screen.headline)}")
-    for story in screen.stories[: top or STORIES]:
-        yield from ("", f"# {_text(story.headline)}", "")
-        for label, text, place, _ in story.facts:
-            yield f"- **{label}:** {_text(text)}" + (f" ({_text(place)})" if place else "")
-        if others := story.episode.citations[1:]:
-            yield "- **More evidence:**"
-            for each in sorted(others):
-                yield f"  - {_text(each.says)} ({_text(report.context.short(each.place))})"
-    if (untold := len(screen.stories) - (top or STORIES)) > 0:
-        yield from ("", f"… and {words.counted(untold, 'more incident')}: see `--top`.")
-    for note in screen.notes:
-        yield from ("", _text(note))
-    for title, lines in lists_of(screen, report.context.input.time, top):
-        yield from (
-            "",
-            f"## {title.removesuffix(':')}",
-            "",
-            *(f"- {_text(line)}" for line in lines),
-        )
-    if findings := report.findings():
-        yield from ("", _text(" ".join(findings)))
-    for table in report.tables(top or _ROWS, every_one=top is not None):
-        yield from _table(table)
-    if caveats := report.caveats():
-        yield from ("", "## Reading this report", "")
-        yield from (f"- {_text(caveat)}" for caveat in caveats)
+    for part in outline(report, Size.top(top) if top else _SIZE):
+        yield ""
+        match part:
+            case Headline():
+                yield f"# {_text(part.text)}"
+            case Story():
+                yield from _story(part, report)
+            case Listing():
+                yield from _listing(part)
+            case Table():
+                yield from _table(part)
+            case Caveats():
+                yield from ("## Reading this report", "")
+                yield from (f"- {_text(caveat)}" for caveat in part.texts)
+            case str():
+                yield _text(part)
+
+
+def _cited(text: str, place: str) -> str:
+    return f"{_text(text)} ({_text(place)})" if place else _text(text)
+
+
+def _story(story: Story, report: Report) -> Iterator[str]:
+    yield from (f"# {_text(story.headline)}", "")
+    for fact in story.facts:
+        yield f"- **{fact.label}:** {_cited(fact.text, fact.place)}"
+    if others := story.episode.citations[1:]:
+        yield "- **More evidence:**"
+        for each in sorted(others):
+            yield f"  - {_cited(each.says, report.context.short(each.place))}"
+
+
+def _listing(listing: Listing) -> Iterator[str]:
+    yield from (f"## {listing.title}", "")
+    for item in listing.items:
+        when = f"**{item.when}:** " if item.when else ""
+        yield f"- {when}{_cited(item.text, item.place)}"
+    if listing.unlisted:
+        yield f"- {listing.unlisted:,} more: see `--top`."
 
 
 def _table(table: Table) -> Iterator[str]:
-    yield from ("", f"## {table.title}", "")
+    yield from (f"## {table.title}", "")
     if table.note:
         yield from (table.note, "")
     yield f"| {' | '.join(column.heading for column in table.columns)} |"

@@ -10,8 +10,6 @@ from kapi2otel.model.counts import BY_THE_USER, Counts
 from kapi2otel.model.records import Cause
 from kapi2otel.model.units import MS, in_ms, rfc3339
 
-ROWS = 50  # of each table in the JSON and the page, unless --top says otherwise
-
 
 class TimeRange(NamedTuple):
     first: str | None
@@ -26,6 +24,13 @@ class TimeRange(NamedTuple):
     @property
     def is_one_day(self) -> bool:
         return (self.first or "")[:10] == (self.last or "")[:10]
+
+    def caveats(self) -> list[str]:
+        assumptions = {
+            "The input names no time zone, so its clocks were read as UTC.": self.zone_assumed,
+            "A log names no year, so one was assumed.": self.year_assumed,
+        }
+        return [text for text, was_made in assumptions.items() if was_made]
 
     def when(self, time: str) -> str:
         return f"{time[11:19]} UTC" if self.is_one_day else f"{time[11:19]} UTC on {time[:10]}"

@@ -5,21 +5,26 @@ The terminal, Markdown and the page all draw this.
 
 from typing import NamedTuple
 
+from kapi2otel.diagnose.changes import PAST_TENSE, Change
+from kapi2otel.diagnose.detectors.lives import STARTS
 from kapi2otel.diagnose.detectors.restart import upgrade_in
 from kapi2otel.diagnose.diagnosis import Diagnosis
-from kapi2otel.diagnose.episode import Change, Episode
+from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import Intervals
+from kapi2otel.diagnose.shifts import Shift
+from kapi2otel.diagnose.unexplained import Unexplained
 from kapi2otel.model import words
 from kapi2otel.model.places import CONTROL_PLANE
 from kapi2otel.model.units import MINUTE, SECOND, rfc3339
 from kapi2otel.report.context import Context
 from kapi2otel.report.model import TimeRange
 
-STORIES = 3  # that a short report tells
-_MOST_CHRONIC, _MOST_MINOR = 6, 3
 _LONGEST_QUOTE = 240
 _ROLLOUT_STEP = 15 * MINUTE  # between one replica's restart and the next
-_PAST = {"create": "created", "update": "updated", "patch": "patched", "delete": "deleted"}
+_QUIET = (
+    "Quiet: the API server answered well{within}, as far as this input shows. "
+    "Workloads, nodes and the network were not judged."
+)
 
 
 class Fact(NamedTuple):
@@ -35,10 +40,22 @@ class Story(NamedTuple):
     facts: list[Fact]
 
 
+class Item(NamedTuple):
+    """A line of a list."""
+
+    when: str
+    text: str
+    place: str = ""
+
+
 class Screen(NamedTuple):
     headline: str
     notes: tuple[str, ...]  # what the input cannot show
     stories: list[Story]  # of the incidents, the most harmful first
+    # What happened besides. Each has the weightiest first, and none repeats a story.
+    changes: list[Change]
+    shifts: list[Shift]
+    messages: list[Unexplained]
     chronic_title: str
     chronic: list[Episode]
     restarts: list[str]  # a sentence for each clean rollout
@@ -50,23 +67,32 @@ def screen_of(context: Context) -> Screen:
     stories = [_story(each, context) for each in diagnosis.incidents]
     others = [each for each in diagnosis.episodes if each.follows is None and not each.is_incident]
     others.sort(key=lambda each: (each.kind != "slower", -each.evidence.count))
-    clean = [each for each in others if each.reason == "shutdown" and each.subject in CONTROL_PLANE]
+    clean = [
+        each
+        for each in others
+        if each.reason == "shutdown" and each.services in ([name] for name in CONTROL_PLANE)
+    ]
     chronic = [each for each in others if each.is_chronic]
     minor = [each for each in others if not each.is_chronic and each not in clean]
     is_unrelated = stories and not any(_got_worse(each, diagnosis) for each in diagnosis.incidents)
     verdict = diagnosis.verdict
-    within = " within the filters" * any(context.select.as_flags().values())
-    quiet = f"Quiet: the input shows no incident{within}."
-    headline = f"Cannot tell. {verdict.doubt}" if verdict.doubt else quiet
-    notes = verdict.notes
+    notes, is_unsure = verdict.notes, verdict.word == "cannot_tell"
+    told = {fact.audit_id for story in stories for fact in story.facts if fact.audit_id}
     if context.select.has_window and diagnosis.episodes:
         notes += ("Each episode is counted whole, though a part of it may lie outside the window.",)
     if stories and (context.select.where or context.select.min_duration):
         notes += ("Only requests that pass the filters count as hit, against all those meanwhile.",)
     return Screen(
-        headline=stories[0].headline if stories else headline,
+        headline=stories[0].headline if stories else _headline(context),
         notes=notes,
         stories=stories,
+        changes=[each for each in diagnosis.changes if each.audit_id not in told],
+        shifts=[each for each in diagnosis.shifts if not _is_told(each)],
+        messages=[
+            each
+            for each in diagnosis.unexplained
+            if each is not verdict.message and (each.is_notable or (each.can_lead and is_unsure))
+        ],
         chronic_title="All the time, and not the cause" if is_unrelated else "All the time",
         chronic=chronic,
         restarts=_rollouts(clean, diagnosis, time),
@@ -74,23 +100,42 @@ def screen_of(context: Context) -> Screen:
     )
 
 
-def lists_of(screen: Screen, time: TimeRange, top: int | None) -> list[tuple[str, list[str]]]:
-    """Return the titles and lines of what is no incident."""
-    chronic = _cut([each.what for each in screen.chronic], top or _MOST_CHRONIC, "more")
-    minor = [f"{when(each, time)}, {each.what}" for each in screen.minor]
-    # Beside an incident, only a lasting rise in latency is worth a line.
-    lasting = sum(each.kind == "slower" for each in screen.minor)
-    most = top or (lasting if screen.stories else _MOST_MINOR)
-    also = _cut(screen.restarts, top or _MOST_MINOR, "more clean restarts")
-    also += _cut(minor, most, "more minor" if most else "minor episodes")
-    title = f"{screen.chronic_title}:"
-    return [(name, lines) for name, lines in ((title, chronic), ("Also:", also)) if lines]
+def _headline(context: Context) -> str:
+    verdict = context.diagnosis.verdict
+    if verdict.message:
+        item = message_item(verdict.message, context)
+        text = words.shortened(verdict.message.text, _LONGEST_QUOTE)
+        return (
+            f"Cannot tell. {verdict.message.service} logged this {item.when}, and no rule "
+            f"explains it: {text} ({item.place})"
+        )
+    if verdict.doubt:
+        return f"Cannot tell. {verdict.doubt}"
+    is_filtered = any(context.select.as_flags().values())
+    return _QUIET.format(within=" within the filters" if is_filtered else "")
 
 
-def _cut(lines: list[str], most: int, rest: str) -> list[str]:
-    left = len(lines) - most
-    counted = f"{left:,} {rest.removesuffix('s') if left == 1 else rest} (see --top)"
-    return lines[:most] + [counted] * (left > 0)
+def _is_told(shift: Shift) -> bool:
+    return shift.episode is not None and shift.episode.root().is_incident
+
+
+def change_item(change: Change, context: Context) -> Item:
+    place = context.short(f"{change.file}:{change.line}")
+    return Item(clock(change.time, context.input.time), change.text, place)
+
+
+def shift_item(shift: Shift, context: Context) -> Item:
+    start, end = (clock(each, context.input.time) for each in (shift.start, shift.end))
+    return Item(f"{start} to {end}", shift.text, context.short(f"{shift.file}:{shift.line}"))
+
+
+def message_item(message: Unexplained, context: Context) -> Item:
+    first, last = (clock(each, context.input.time) for each in (message.first, message.last))
+    period = f"from {first} to {'the end' if message.lasts_to_the_end else last}"
+    is_at_once = message.last - message.first < SECOND
+    when = f"{words.times(message.count)} {f'at {first}' if is_at_once else period}"
+    text = f"{message.service}: {words.shortened(message.text, _LONGEST_QUOTE)}"
+    return Item(when, text, context.short(f"{message.file}:{message.line}"))
 
 
 def clock(moment: int, time: TimeRange) -> str:
@@ -108,7 +153,7 @@ def _story(episode: Episode, context: Context) -> Story:
     diagnosis, time = context.diagnosis, context.input.time
     count = len(diagnosis.incidents)
     rank = f" {diagnosis.incidents.index(episode) + 1} of {count}" if count > 1 else ""
-    presumed = " (presumed)" * episode.is_presumed
+    presumed = " (presumed)" if episode.is_presumed else ""
     headline = f"Incident{rank}{presumed}: {when(episode, time)}, {episode.what}. {episode.more}"
     facts = [Fact("Impact", impact) for impact in [impact_of(episode)] if impact]
     if change := episode.trigger:
@@ -119,7 +164,9 @@ def _story(episode: Episode, context: Context) -> Story:
         facts.append(Fact("Ongoing", "It had not ended when the input did."))
     quoted = episode.citations[0]
     why = _new_in(quoted.says, episode)
-    if why.rstrip(".") in episode.what:
+    if episode.kind == "lease_stopped":
+        facts.append(Fact("Renewed", f"last at {clock(quoted.time, time)}", quoted.place))
+    elif words.shortened(quoted.says, 200).rstrip(".") in episode.what:
         facts.append(Fact("Logged", f"at {clock(quoted.time, time)}", quoted.place))
     else:
         facts.append(Fact("Why", why, quoted.place))
@@ -131,12 +178,16 @@ def _story(episode: Episode, context: Context) -> Story:
     if len(effects) > 3:
         facts.append(Fact("Led to", words.counted(len(effects) - 3, "more episode")))
     facts = [fact._replace(place=context.short(fact.place)) for fact in facts]
-    return Story(episode, headline.strip(), [*facts, Fact("Next", episode.next)])
+    if episode.next:
+        facts.append(Fact("Next", episode.next))
+    return Story(episode, headline.strip(), facts)
 
 
 def _got_worse(incident: Episode, diagnosis: Diagnosis) -> bool:
     """Tell whether the same webhook, client or the like also has chronic trouble."""
     chronic = {(each.kind, each.subject) for each in diagnosis.episodes if each.is_chronic}
+    if incident.kind == "etcd":  # there is only one
+        return any(kind == "etcd" for kind, _ in chronic)
     return incident.subject is not None and (incident.kind, incident.subject) in chronic
 
 
@@ -157,24 +208,25 @@ def impact_of(episode: Episode) -> str:
     (number, outcome), *rest = [each for each in outcomes if each[0]]
     # An input with blocks alone does not show the requests that went well.
     of = f" of {impact.of:,}" if impact.of > impact.requests else ""
-    text = f"{number:,}{of} request{'s' * bool(of or number > 1)} {outcome}"
+    text = f"{number:,}{of} {'requests' if of or number > 1 else 'request'} {outcome}"
     text += "".join(f" and {number:,} {outcome}" for number, outcome in rest)
-    users = [f"{_short(user)} {hit:,}" for user, hit in list(impact.users.items())[:3]]
-    return f"{text}: {', '.join(users)}{', …' * (len(impact.users) > 3)}"
-
-
-def _short(user: str) -> str:
-    return user.removeprefix("system:serviceaccount:").removeprefix("kube-system:")
+    users = [f"{words.user(user)} {hit:,}" for user, hit in list(impact.users.items())[:3]]
+    return f"{text}: {', '.join([*users, '…'] if len(impact.users) > 3 else users)}"
 
 
 def _change(label: str, moment: int, change: Change, earlier: Change | None) -> Fact:
-    is_again = earlier and (earlier.resource, earlier.name) == (change.resource, change.name)
-    target = "it" if is_again else f"{change.resource}/{change.name}"
-    lead = round((moment - change.time) / SECOND)
-    timing = f"{abs(lead)} s {'after' if lead > 0 else 'before'}" if lead else "as"
-    is_recreated = earlier and (earlier.verb, change.verb) == ("delete", "create")
-    again = " again" * bool(is_again and earlier and (earlier.verb == change.verb or is_recreated))
-    text = f"{timing} {change.user} {_PAST[change.verb]} {target}{again}"
+    target = change.target
+    if earlier and change.is_to_the_object_of(earlier):
+        is_again = earlier.verb == change.verb or (earlier.verb, change.verb) == (
+            "delete",
+            "create",
+        )
+        target = "it again" if is_again else "it"
+    lead, timing = moment - change.time, "as"
+    if seconds := round(abs(lead) / SECOND):
+        length = f"{seconds} s" if seconds < 100 else words.format_length(abs(lead))
+        timing = f"{length} {'after' if lead > 0 else 'before'}"
+    text = f"{timing} {change.who} {PAST_TENSE[change.verb]} {target}"
     return Fact(label, text, f"{change.file}:{change.line}", change.audit_id)
 
 
@@ -185,7 +237,7 @@ def _rollouts(restarts: list[Episode], diagnosis: Diagnosis, time: TimeRange) ->
         rollouts = Intervals(own).chains(_ROLLOUT_STEP)
         for rollout in rollouts if len(rollouts) <= 2 else [sorted(own, key=lambda e: e.start)]:
             names = words.some(sorted({name for each in rollout for name in each.instances}))
-            came_back = any(each.end > each.start and each.more for each in rollout)
+            came_back = any(each.evidence.of(*STARTS) for each in rollout)
             text = f"{service} on {names} {'restarted' if came_back else 'stopped'} cleanly "
             text += f"{'from' if len(rollout) > 1 else 'at'} {clock(rollout[0].start, time)}"
             upgrades = [upgrade_in(each.evidence, diagnosis.scene) for each in rollout]

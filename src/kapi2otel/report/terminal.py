@@ -1,5 +1,7 @@
 """The report in a terminal."""
 
+from io import StringIO
+
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table as Grid
@@ -9,60 +11,69 @@ from kapi2otel.display.printing import COLOURS, indented, plain
 from kapi2otel.model import words
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Cell, Fit, Table
-from kapi2otel.report.screen import STORIES, Story, lists_of
+from kapi2otel.report.outline import Caveats, Headline, Listing, Size, outline
+from kapi2otel.report.screen import Story
 
-_ROWS = 5
-_VERDICTS = {"incident": "bold red", "quiet": "bold green", "cannot_tell": "bold yellow"}
+# The first of these that fits is taken.
+_SIZES = (
+    *(Size(3, 5, 5), Size(2, 5, 5), Size(2, 5, 3), Size(1, 5, 3), Size(1, 3, 3)),
+    *(Size(1, 3, 0), Size(1, 2, 0), Size(1, 1, 0)),
+)
+_MOST_LINES, _USUAL_WIDTH = 45, 100
+_VERDICTS = {"incident": "bold red", "quiet": "bold", "cannot_tell": "bold yellow"}
 _LONGEST_MESSAGE = 220
 
 
 def draw_report(console: Console, report: Report, top: int | None) -> None:
-    screen = report.screen
+    fitting = (size for size in _SIZES if _lines(report, size) <= _MOST_LINES)
+    _draw(console, report, Size.top(top) if top else next(fitting, _SIZES[-1]))
+
+
+def _lines(report: Report, size: Size) -> int:
+    """The report says the same on every terminal, so its length is measured on a usual one."""
+    text = StringIO()
+    _draw(Console(file=text, width=_USUAL_WIDTH, highlight=False, markup=False), report, size)
+    return text.getvalue().count("\n")
+
+
+def _draw(console: Console, report: Report, size: Size) -> None:
     console.print(plain(report.heading, "dim"))
-    if not screen.stories:
+    for part in outline(report, size):
         console.print()
-        indented(
-            console, plain(screen.headline, _VERDICTS[report.context.diagnosis.verdict.word]), 0
-        )
-    for story in screen.stories[: top or STORIES]:
-        _draw_story(console, story)
-    if (untold := len(screen.stories) - (top or STORIES)) > 0:
-        console.print(f"\n… and {words.counted(untold, 'more incident')}: see --top", style="dim")
-    for note in screen.notes:
-        console.print()
-        indented(console, plain(note), 0)
-    for title, lines in lists_of(screen, report.context.input.time, top):
-        _title(console, title)
-        for line in lines:
-            indented(console, plain(line), 4, "  -")
-    if findings := report.findings():
-        console.print()
-        indented(console, plain(" ".join(findings)), 0)
-    for table in report.tables(top or _ROWS, every_one=top is not None):
-        _draw_table(console, table)
-    if top is not None or not screen.stories:
-        console.print()
-        for caveat in report.caveats():
-            indented(console, plain(caveat, "dim"), 0)
+        match part:
+            case Headline():
+                indented(console, plain(part.text, _VERDICTS[part.verdict]), 0)
+            case Story():
+                indented(console, plain(part.headline, _VERDICTS["incident"]), 0)
+                console.print()
+                for fact in part.facts:
+                    indented(console, _cited(plain(fact.text), fact.place), 11, f"  {fact.label}")
+            case Listing():
+                _draw_listing(console, part)
+            case Table():
+                _draw_table(console, part)
+            case Caveats():
+                indented(console, plain(" ".join(part.texts), "dim"), 0)
+            case str():
+                indented(console, plain(part), 0)
 
 
-def _draw_story(console: Console, story: Story) -> None:
-    console.print()
-    indented(console, plain(story.headline, _VERDICTS["incident"]), 0)
-    console.print()
-    for label, text, place, _ in story.facts:
-        line = plain(text)
-        line.append(plain(f"  ({place})" if place else "", "dim"))
-        indented(console, line, 11, f"  {label}")
+def _cited(text: Text, place: str) -> Text:
+    return text + plain(f"  ({place})", "dim") if place else text
 
 
-def _title(console: Console, title: str) -> None:
-    console.print()
-    console.print(title, style="bold")
+def _draw_listing(console: Console, listing: Listing) -> None:
+    title = Text.assemble((listing.title, "bold"))
+    if listing.unlisted:
+        title.append(f"  ({listing.unlisted:,} more: see --top)", "dim")
+    console.print(title)
+    for item in listing.items:
+        when = plain(f"{item.when}  " if item.when else "", "cyan")
+        indented(console, _cited(Text.assemble(when, plain(item.text)), item.place), 4, "  -")
 
 
 def _draw_table(console: Console, table: Table) -> None:
-    _title(console, table.title)
+    console.print(table.title, style="bold")
     if table.note:
         indented(console, Text(table.note, "dim"), 2)
     grid = Grid(box=None, pad_edge=False, header_style="dim", expand=True)

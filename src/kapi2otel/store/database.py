@@ -88,10 +88,12 @@ class Store:
         self.is_complete = True
 
     def add_table(self, name: str, row_type: type[msgspec.Struct], rows: Iterable[Any]) -> None:
+        """Add a table that lasts only as long as this command does."""
         path = self._new_file()
         with _naming_failures():
             path.write_bytes(encoded(rows))
-        self._load(name, row_type, path)
+        self.run(f"CREATE TEMP TABLE {name} AS {schema.select_from_json(row_type, str(path), 0)}")
+        path.unlink()
 
     def run(self, statements: str) -> None:
         with _naming_failures():

@@ -124,6 +124,7 @@ def _rows(versions: tuple[Version, ...]) -> str:
         SELECT {version} AS version, *, "end" - start AS duration,
             CASE WHEN is_timed AND NOT is_stream THEN "end" - start END AS latency,
             CASE WHEN user <> '' THEN user ELSE client END AS who,
+            CASE WHEN impersonated_user <> '' THEN impersonated_user ELSE who END AS actor,
             CASE reads WHEN 'newest' THEN coalesce(version IN {literal(old)}, false)
                 WHEN 'exact' THEN NOT coalesce(version IN {literal(new)}, false)
                 ELSE false END AS is_uncached,

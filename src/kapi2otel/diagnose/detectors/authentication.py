@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kapi2otel.diagnose.chronic import separate
+from kapi2otel.diagnose.chronic import is_steady, separate
 from kapi2otel.diagnose.detector import Detector, bursts_of
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
@@ -23,7 +23,7 @@ _REASONS = {
     ),
     "token_invalid": (
         "an invalid token",
-        "Check that every replica has the same service account keys, and whether they changed.",
+        "The log does not say why. Find where those clients get their tokens.",
     ),
     "token_expired": (
         "an expired token",
@@ -34,7 +34,10 @@ _REASONS = {
 }
 # Kinds of invalid token that have a remedy of their own.
 _NEXT_FOR_A_TOKEN = {
-    "token_invalidated": "The pod or Secret of that token is gone. Restart whatever still uses it.",
+    "token_invalidated": "The pod, Secret or account of that token is gone. Restore it, or stop "
+    "whatever still uses it.",
+    "token_signature": "Check that every replica has the same service account keys, and whether "
+    "they changed.",
     "oidc": "Check that the apiserver can reach the OIDC issuer, and its settings for that issuer.",
 }
 
@@ -43,6 +46,10 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     refused = scene.of(Kind.UNAUTHENTICATED)
     usual_401s, new_401s = separate(refused.requests.grouped_by("client"), scene)
     usual_lines, new_lines = separate(refused.lines.grouped_by("reason"), scene)
+    if not scene.coverage.shows_requests:  # one forgotten client may be all that a thin log shows
+        bare = new_lines.of(reason="token_invalid")
+        if bare.count >= MANY and is_steady(bare, scene):
+            usual_lines, new_lines = usual_lines + bare, new_lines.without(bare)
     for stream in usual_401s.grouped_by("client"):
         lines = _logged_with(stream, usual_lines)
         usual_lines = usual_lines.without(lines)
@@ -112,4 +119,6 @@ AUTHENTICATION = Detector(
     "if many did so lastingly, and were widespread or hit a part of Kubernetes",
     find=find,
     describe=describe,
+    changed_by=("serviceaccounts", "namespaces"),
+    harmful_verbs=("delete",),
 )

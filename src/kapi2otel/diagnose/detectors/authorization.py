@@ -2,31 +2,17 @@
 
 from collections.abc import Iterator
 
+from kapi2otel.diagnose.changes import RIGHTS
 from kapi2otel.diagnose.chronic import separate
 from kapi2otel.diagnose.detector import Detector, bursts_of
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
-from kapi2otel.diagnose.rules.queries import REFUSED_USER
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.diagnose.thresholds import BLIP, FELT_SHARE, FEW, LASTING, MANY, TRAIL
+from kapi2otel.diagnose.thresholds import BLIP, FELT_SHARE, FEW, LASTING, MANY
+from kapi2otel.diagnose.victims import served
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.units import HOUR
 from kapi2otel.model.words import counted
-from kapi2otel.store.schema import literal
-
-# How often the user was served what it is now refused: before, and meanwhile.
-_SERVED = f"""
-SELECT count(*) FILTER (start < {{start}}),
-    count(*) FILTER (start BETWEEN {{start}} + {TRAIL} AND {{end}} - {TRAIL})
-FROM (
-    SELECT *, hash(verb, resource, namespace) AS what FROM ended WHERE {REFUSED_USER} IN {{users}}
-)
-WHERE status < 400 AND start BETWEEN {{start}} - {HOUR} AND {{end}} AND what IN (
-    SELECT hash(verb, resource, namespace) FROM ended
-    WHERE status = 403 AND {REFUSED_USER} IN {{users}} AND start BETWEEN {{start}} AND {{end}}
-)
-"""
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -44,12 +30,10 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
 
 
 def _is_major(evidence: EvidenceSet, scene: Scene) -> bool:
-    users = evidence.names("subject")
-    query = _SERVED.format(users=literal(users), start=evidence.start, end=evidence.end)
-    before, meanwhile = (count or 0 for count in scene.store.all(query)[0])
-    if meanwhile > evidence.count:
+    users, record = evidence.names("subject"), served(evidence, scene)
+    if record.meanwhile > evidence.count:
         return False
-    if before >= FEW:  # it has lost what it had
+    if record.before >= FEW:  # it has lost what it had
         return True
     if evidence.length < LASTING or users == ["system:anonymous"]:
         return False
@@ -80,6 +64,6 @@ AUTHORIZATION = Detector(
     find=find,
     describe=describe,
     # On EKS the ConfigMap aws-auth maps identities to groups.
-    changed_by=("roles", "clusterroles", "rolebindings", "clusterrolebindings", "configmaps"),
+    changed_by=(*RIGHTS, "configmaps", "namespaces"),
     harmful_verbs=("update", "patch", "delete"),
 )

@@ -75,7 +75,7 @@ def _is_major(evidence: EvidenceSet, scene: Scene) -> bool:
     return bool(
         (failures.count >= 2 and (not failures.requests or _is_felt(failures, scene)))
         or evidence.of(Kind.ETCD_ERROR, reason="full")
-        or evidence.of(Kind.CAMPAIGN)
+        or etcd_reasons.had_no_quorum(evidence, scene)
         or scene.is_many(long_waits, FEW)
         or evidence.of(Kind.SLOW_SYNC).longest >= LONG
         or evidence.of(*_SLOW_CALLS).where(lambda each: each.longest >= LONG).count >= FEW

@@ -1,7 +1,9 @@
 """Why etcd was slow. No reason is better than a guess."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from copy import copy
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 from kapi2otel.diagnose.detectors.lives import named
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.diagnose.thresholds import LONG, TRAIL
+from kapi2otel.diagnose.thresholds import BLIP, FEW, LONG, RETRY_GAP, TRAIL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD
@@ -30,6 +32,9 @@ _NEXT: dict[str | None, str] = {
     "expensive_read": "Find who lists so much (kapi2otel requests --where verb=list), and make "
     "it use a limit or an informer.",
     "quorum": "Bring back a majority of the members, or the network between them.",
+    "cut_off": "Writes succeeded meanwhile. Check the network from that member to the others.",
+    "overload": "etcd was over 5,000 entries behind in applying writes. Find who wrote so much "
+    "(kapi2otel requests --where verb=write --by user), and check its disk and CPU.",
     "full": "Compact and defragment etcd, disarm its NOSPACE alarm, and find what filled it.",
 }
 
@@ -73,7 +78,8 @@ def _elections(scene: Scene) -> Iterator[Evidence]:
     for each in scene.of(Kind.LEADER_GONE, Kind.NEW_LEADER).items:
         since = each.start - _FIRST_ELECTION
         is_first = starts.overlapping(since, each.end) and not gone.overlapping(since, each.end)
-        if not is_first and not scene.of(Kind.HANDOVER).overlapping(each.start - TRAIL, each.end):
+        is_clean = scene.of(Kind.HANDOVER).overlapping(each.start - TRAIL, each.end + TRAIL)
+        if not is_first and not is_clean:
             yield each
 
 
@@ -94,10 +100,22 @@ def _defragmentations(scene: Scene) -> list[Evidence]:
 def _deadlocks(scene: Scene) -> Iterator[Evidence]:
     """Yield each stretch in which a member stood for election again and again, and no one won."""
     won = scene.of(Kind.NEW_LEADER, Kind.LEADER_KNOWN)
-    for burst in scene.of(Kind.CAMPAIGN).bursts_of_each("instance", _FIRST_ELECTION):
-        is_long = burst.count >= 3 and burst.length >= _FIRST_ELECTION
-        if is_long and not won.overlapping(burst.start + TRAIL, burst.end - TRAIL):
-            yield replace(burst.items[0], end=burst.end, count=burst.count)
+    for of_one in scene.of(Kind.CAMPAIGN).bursts_of_each("instance", RETRY_GAP):
+        # It may be restarted in between, so only a leader ends the stretch.
+        terms = groupby(of_one.items, lambda each: bisect_left(won.reached, each.start))
+        for burst in (EvidenceSet(campaigns) for _, campaigns in terms):
+            if burst.count >= FEW and burst.length >= _FIRST_ELECTION:
+                yield replace(burst.items[0], end=burst.end, count=burst.count)
+
+
+def had_no_quorum(evidence: EvidenceSet, scene: Scene) -> bool:
+    """A member that is cut off campaigns too, while the others keep their leader and serve."""
+
+    def was_served(campaign: Evidence) -> bool:
+        start, end = campaign.start + TRAIL, campaign.end - TRAIL
+        return any(scene.coverage.fast_writes(each.name, start, end) for each in scene.servers)
+
+    return not all(map(was_served, evidence.of(Kind.CAMPAIGN).items))
 
 
 def stated(evidence: EvidenceSet, scene: Scene) -> Finding | None:
@@ -106,8 +124,14 @@ def stated(evidence: EvidenceSet, scene: Scene) -> Finding | None:
     if evidence.of(Kind.ETCD_ERROR, reason="full"):
         return Finding("full", "etcd's database was full", is_stated=True)
     if campaigns := evidence.of(Kind.CAMPAIGN):
-        text = f"etcd had no quorum: {words.some(campaigns.instances)} stood for election in vain"
-        return Finding("quorum", text, campaigns.only("instance"), is_stated=True)
+        text = f"{words.some(campaigns.instances)} stood for election in vain"
+        missed = scene.of(Kind.PEER_UNREACHABLE).during(campaigns.start, campaigns.end + BLIP)
+        if peers := missed.names("address"):
+            text += f", and could not reach {words.some(peers)}"
+        member = campaigns.only("instance")
+        if had_no_quorum(evidence, scene):
+            return Finding("quorum", f"etcd had no quorum: {text}", member, is_stated=True)
+        return Finding("cut_off", f"a member of etcd was cut off: {text}", member, is_stated=True)
     if busy := evidence.of(Kind.DEFRAGMENTING):
         return _of("defragmentation", busy, "served nothing while it was defragmented")
     election = evidence.of(Kind.LEADER_GONE, Kind.NEW_LEADER)
@@ -151,6 +175,8 @@ def presumed(evidence: EvidenceSet, hit: list[str], scene: Scene) -> Finding:
         return Finding(None, "")
     if evidence.of(Kind.ETCD_ERROR, reason="election"):
         return Finding("election", "it answered that it had no leader, or had changed it")
+    if evidence.of(Kind.ETCD_ERROR, reason="overload"):
+        return Finding("overload", "it answered that it had too many requests")
     others = [name for name in scene.replicas(evidence.start, evidence.end) if name not in hit]
     worst = max(evidence.items, key=lambda each: each.longest)
     # A call that ran out of time has no logged start, but had been waiting.

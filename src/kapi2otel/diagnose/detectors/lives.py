@@ -13,7 +13,7 @@ from kapi2otel.model.units import MINUTE, SECOND
 
 _ONE_START = 10 * SECOND
 STARTS = (Kind.PREPARING, Kind.STARTED, Kind.STARTING_UP)
-OF_THE_HOST = ("systemd", "kernel")
+_OF_THE_HOST = ("systemd", "kernel", "dmesg")
 # What the kernel and systemd call these. The kernel keeps fifteen characters of a name.
 _PROGRAMS = {
     "k3s-server": "k3s",
@@ -33,12 +33,12 @@ def as_their_own(evidence: EvidenceSet) -> EvidenceSet:
     """Give the host's lines about a program to that program, and drop those about others."""
     own = []
     for each in evidence.items:
-        if each.service in OF_THE_HOST:
+        if each.service in _OF_THE_HOST:
             service = _PROGRAMS.get(each.subject, each.subject)
             if service not in (*CONTROL_PLANE, "kubelet"):
                 continue
             kind = Kind.STOPPING if each.kind is Kind.UNIT_STOPPED else each.kind
-            each = replace(each, kind=kind, service=service, subject="")
+            each = replace(each, kind=kind, service=service, subject="", is_by_the_host=True)
         own.append(each)
     return EvidenceSet(own)
 
@@ -64,7 +64,7 @@ def interruptions(scene: Scene) -> Iterator[EvidenceSet]:
 
 def _divided(evidence: EvidenceSet) -> Iterator[EvidenceSet]:
     life: list[Evidence] = []
-    for each in evidence.items:
+    for each in sorted(evidence.items, key=logged_at):
         if life and _begins_another(life[-1], each):
             yield EvidenceSet(life)
             life = []
@@ -73,10 +73,16 @@ def _divided(evidence: EvidenceSet) -> Iterator[EvidenceSet]:
         yield EvidenceSet(life)
 
 
+def logged_at(evidence: Evidence) -> int:
+    """A start may be stamped in whole seconds, so a stop counts as the first thing in its own."""
+    is_a_stop = evidence.kind is Kind.STOPPING
+    return evidence.start // SECOND * SECOND - 1 if is_a_stop else evidence.start
+
+
 def _begins_another(last: Evidence, following: Evidence) -> bool:
     pause = following.start - last.end
-    if last.kind not in STARTS:
-        return pause > BACK_OFF
+    if last.kind not in STARTS:  # a start pairs with the last stop, however long before
+        return pause > BACK_OFF and following.kind not in STARTS
     if following.kind not in STARTS:
         return True
     is_a_later_step = following.kind is Kind.STARTING_UP or (

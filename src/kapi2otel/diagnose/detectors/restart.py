@@ -5,20 +5,14 @@ from itertools import pairwise
 
 from kapi2otel.diagnose.citations import cite
 from kapi2otel.diagnose.detector import Detector
-from kapi2otel.diagnose.detectors.lives import (
-    OF_THE_HOST,
-    STARTS,
-    as_their_own,
-    interruptions,
-    named,
-)
+from kapi2otel.diagnose.detectors.lives import STARTS, as_their_own, interruptions, logged_at, named
 from kapi2otel.diagnose.episode import Citation, Episode
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.diagnose.thresholds import BACK_OFF, TRAIL
+from kapi2otel.diagnose.thresholds import BACK_OFF, BLIP, FEW, START_UP, TRAIL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import CONTROL_PLANE, ETCD, SERVES_THE_API
+from kapi2otel.model.places import CONTROL_PLANE, SERVES_THE_API
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.store.schema import literal
 from kapi2otel.store.views import ENTRIES
@@ -30,6 +24,7 @@ SELECT max(last) FROM {ENTRIES} WHERE service = {{service}} AND instance = {{ins
     AND last BETWEEN {{before}} - {BACK_OFF} AND {{before}}
 """
 _MOST_DATED = 100  # kills, since each takes a query
+Loop = list[EvidenceSet]  # one interruption of a process, or the crashes of a crash loop
 _LACKED = {
     "open_files": (
         "file descriptors",
@@ -54,15 +49,67 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
         if first.service in SERVES_THE_API or not stepped_down.of(instance=first.instance):
             by_process.setdefault((first.service, first.instance), []).append(each)
     loops = [loop for some in by_process.values() for loop in _loops(some)]
-    deaths = [
-        each.of(Kind.CRASHED).items[0] for loop in loops for each in loop if each.of(Kind.CRASHED)
-    ]
+    deaths = [_death_in(loop) for loop in loops if _is_a_logged_death(loop)]
     quotes = cite(deaths, scene.store) if deaths else {}
-    for number, loop in enumerate(loops):
+    for number, (loop, *others) in enumerate(_on_one_host(loops)):
         episode = _describe(loop, quotes, scene)
-        if episode.is_presumed and episode.is_major and number < _MOST_DATED:
+        if others:
+            _add_others(episode, others)
+        elif episode.is_presumed and episode.reason == "crash" and number < _MOST_DATED:
             episode.start = _last_entry(loop[0].items[0], scene) or episode.start
         yield episode
+
+
+def _on_one_host(loops: list[Loop]) -> list[list[Loop]]:
+    """Join those that stopped or started together. The one that says most about it comes first."""
+    events: list[list[Loop]] = []
+    for loop in sorted(
+        loops, key=lambda each: (not _is_a_logged_death(each), _is_a_crash(each[0]))
+    ):
+        joinable = () if _is_a_logged_death(loop) else events
+        event = next((each for each in joinable if _goes_with(loop, each)), None)
+        if event:
+            event.append(loop)
+        else:
+            events.append([loop])
+    return events
+
+
+def _goes_with(loop: Loop, event: list[Loop]) -> bool:
+    own, service = loop[0], loop[0].items[0].service
+    if any(service == each[0].items[0].service for each in event):
+        return False
+    starts, stops = own.of(*STARTS), own.of(Kind.STOPPING)
+    for other in (interruption for each in event for interruption in each):
+        if starts and other.of(*STARTS).overlapping(starts.start - START_UP, starts.end + START_UP):
+            return True
+        if stops and other.of(Kind.STOPPING).overlapping(stops.start - BLIP, stops.end + BLIP):
+            return True
+    return False
+
+
+def _add_others(episode: Episode, others: list[Loop]) -> None:
+    theirs = EvidenceSet.union(interruption for loop in others for interruption in loop)
+    everyone = words.listed([*episode.services, *theirs.names("service")])
+    if episode.reason == "shutdown":
+        episode.what, episode.next = f"{everyone} stopped together, as when their host does", ""
+    elif episode.is_presumed:
+        episode.what = f"{everyone} started anew together, as after a reboot of their host"
+        episode.reason, episode.next = "reboot", "Read the end of the host's previous journal."
+    episode.evidence += theirs
+    episode.instances = episode.evidence.instances
+    episode.start, episode.end = episode.evidence.start, episode.evidence.end
+
+
+def _is_a_logged_death(loop: Loop) -> bool:
+    return _is_a_crash(loop[0]) and any(each.of(Kind.CRASHED) for each in loop)
+
+
+def _death_in(loop: Loop) -> Evidence:
+    """A process's own last word says more than its supervisor's, which has only whole seconds."""
+    crashes = next(crashes for each in loop if (crashes := each.of(Kind.CRASHED)))
+    at_once = crashes.overlapping(crashes.start, crashes.start + TRAIL)
+    return min(at_once, key=lambda each: each.is_by_the_host)
 
 
 def _given_up(scene: Scene) -> EvidenceSet:
@@ -72,9 +119,9 @@ def _given_up(scene: Scene) -> EvidenceSet:
     )
 
 
-def _loops(interruptions: list[EvidenceSet]) -> Iterator[list[EvidenceSet]]:
+def _loops(interruptions: list[EvidenceSet]) -> Iterator[Loop]:
     """Join the crashes of a crash loop. A clean stop stands alone."""
-    loop: list[EvidenceSet] = []
+    loop: Loop = []
     for each in interruptions:
         is_again = loop and each.start - loop[-1].end <= BACK_OFF + _STARTING
         if loop and not (is_again and _is_a_crash(each) and _is_a_crash(loop[-1])):
@@ -86,13 +133,16 @@ def _loops(interruptions: list[EvidenceSet]) -> Iterator[list[EvidenceSet]]:
 
 def _is_a_crash(interruption: EvidenceSet) -> bool:
     """One that was asked to stop may still die on the way out."""
-    first = interruption.items[0]
-    is_on_the_way_out = first.kind is Kind.STOPPING and not interruption.of(Kind.CRASHED).during(
-        first.start, first.start + TRAIL
-    ).where(lambda each: each.reason)
+    first = _first(interruption)
+    at_once = interruption.of(Kind.CRASHED).during(first.start, first.start + TRAIL)
+    is_on_the_way_out = first.kind is Kind.STOPPING and not at_once.names("reason")
     return not is_on_the_way_out and bool(
         interruption.of(Kind.CRASHED, Kind.STARTED, Kind.PREPARING)
     )
+
+
+def _first(interruption: EvidenceSet) -> Evidence:
+    return min(interruption.items, key=logged_at)
 
 
 def _last_entry(start: Evidence, scene: Scene) -> int | None:
@@ -102,12 +152,12 @@ def _last_entry(start: Evidence, scene: Scene) -> int | None:
     return last
 
 
-def _describe(loop: list[EvidenceSet], quotes: dict[Evidence, Citation], scene: Scene) -> Episode:
-    evidence, first = EvidenceSet.union(loop), loop[0].items[0]
+def _describe(loop: Loop, quotes: dict[Evidence, Citation], scene: Scene) -> Episode:
+    evidence, first = EvidenceSet.union(loop), _first(loop[0])
     crashes, who = evidence.of(Kind.CRASHED), named(first.service, first.instance)
     is_a_crash, reason = _is_a_crash(loop[0]), None
     if is_a_crash and crashes:
-        death = next(each for each in crashes.items if each in quotes)
+        death = _death_in(loop)
         is_at_the_start = _is_at_the_start(death, scene)
         reason = "cannot_start" if is_at_the_start else "crash"
         says = words.shortened(quotes[death].says, 200).rstrip(".")
@@ -119,27 +169,34 @@ def _describe(loop: list[EvidenceSet], quotes: dict[Evidence, Citation], scene: 
             next_step = "It could not reach etcd as it started. Check etcd, and the path to it."
     elif is_a_crash:
         reason, what = "crash", f"{who} started again with no shutdown before it, as after a kill"
-        next_step = "Look for an OOM kill in the kernel's log, and in the pod's last state."
+        next_step = "Its pod's last state and the host's journal say what ended it."
     elif first.kind is Kind.STOPPING:
         reason, what = "shutdown", f"{who} shut down in good order"
-        next_step = "If no one meant it to, look for a failed liveness probe in the kubelet's log."
+        next_step = "If no one meant it to, the log of the kubelet or of systemd says who asked."
     else:
         what = f"{who} made the requests that it makes only as it starts"
         next_step = "Add that replica's own log, which shows how it ended."
     back, more = loop[-1].of(*STARTS), []
     if back and len(loop) == 1 and first.kind not in STARTS:
-        more.append(f"It started again {words.format_duration(back.start - first.start)} later.")
+        away = max(0, back.start - first.start)
+        more.append(f"It started again {words.format_duration(away)} later.")
     if upgrade := upgrade_in(evidence, scene):
         more.append(f"It went from {upgrade[0]} to {upgrade[1]}.")
     is_presumed = first.kind in STARTS and not crashes
-    # The others serve meanwhile. If they did not, that is an episode of its own.
-    is_one_member = first.service == ETCD and is_presumed and len(loop) == 1
+    # One start with no stop before it shows no harm. What follows from it may.
+    is_harm = is_a_crash and (bool(crashes) or len(loop) >= FEW)
+    # Another container of it may have lost the lines of its start.
+    is_heard_later = any(
+        each.service == first.service and each.last > evidence.end + START_UP
+        for each in scene.coverage.instances
+        if each.name == first.instance or each.first > evidence.end
+    )
     return Episode(
         kind="restart",
         evidence=evidence,
-        is_major=is_a_crash and first.service in CONTROL_PLANE and not is_one_member,
+        is_major=is_harm and first.service in CONTROL_PLANE,
         is_presumed=is_presumed,
-        is_ongoing=is_a_crash and not back,
+        is_ongoing=is_a_crash and not (back or is_heard_later),
         occurrences=len(crashes.bursts(TRAIL)) or len(loop),
         subject=first.service,
         reason=reason,
@@ -175,11 +232,10 @@ def upgrade_in(evidence: EvidenceSet, scene: Scene) -> tuple[str, str] | None:
 
 def _find_exhausted(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     evidence = scene.of(Kind.EXHAUSTED)
-    kills = {each.second_id for each in evidence.items if each.service in OF_THE_HOST}
     for alike in as_their_own(evidence).grouped_by("service", "instance", "reason"):
         for burst in alike.bursts(BACK_OFF):
             first = burst.items[0]
-            was_killed = first.reason == "memory" and first.second_id in kills
+            was_killed = first.reason == "memory" and first.is_by_the_host
             verb = "was killed for want of" if was_killed else "ran out of"
             lacked, next_step = _LACKED[first.reason]
             yield Episode(

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kapi2otel.diagnose.changes import WEBHOOKS
 from kapi2otel.diagnose.chronic import separate
 from kapi2otel.diagnose.detector import Detector
 from kapi2otel.diagnose.episode import Episode
-from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet
+from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet, joined_if_simultaneous
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.diagnose.thresholds import BLIP, FEW
 from kapi2otel.model import words
@@ -44,10 +45,13 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
         # Several webhooks, or kinds to convert, may be behind one Service.
         key = of_one.commonest("address") or of_one.items[0].subject
         servers.setdefault(key, []).extend(of_one.items)
+    by_reason: dict[str | None, list[EvidenceSet]] = {}
     for items in servers.values():
         for burst in EvidenceSet(items).bursts(_GAP):
             if failures_in(burst).total or burst.of(Kind.WEBHOOK_SLOW).count >= 2:
-                yield describe(burst, scene)
+                by_reason.setdefault(burst.commonest("reason"), []).append(burst)
+    for alike in by_reason.values():
+        yield from (describe(burst, scene) for burst in joined_if_simultaneous(alike))
 
 
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
@@ -55,7 +59,8 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
     failed = evidence.of(*WEBHOOK_FAILURES)
     reason = failed.commonest("reason") if failures.total else "slow"
     names = evidence.names("subject")
-    what = f"the webhook {words.some(names)}" if names else "a webhook"
+    short = [name.rpartition("Kind=")[2] for name in names]
+    what = f"the webhook {words.some(short)}" if names else "a webhook"
     next_step = (
         "Check the webhook's pods, their Service and the path to them, and then its "
         "timeoutSeconds and failurePolicy."
@@ -64,8 +69,8 @@ def describe(evidence: EvidenceSet, scene: Scene) -> Episode:
         next_step = "Audit events do not name a slow webhook. The apiserver's log at -v=2 does."
     elif names[0].startswith("webhook auth"):  # the authenticator or the authorizer
         what, next_step = f"the {names[0]}", "Check the server that its kubeconfig file names."
-    elif "Kind=" in names[0]:
-        what = f"the conversion webhook for {words.some([n.partition('Kind=')[2] for n in names])}"
+    elif all("Kind=" in name for name in names):
+        what = f"the conversion webhook for {words.some(short)}"
     if failures.total:
         what += f" {_HOW.get(reason or '', 'failed')}{_outcome(failures, failed)}"
     else:
@@ -105,8 +110,6 @@ WEBHOOK = Detector(
     rule="A call failed, or two were slow. It is major if a few were refused or waited long",
     find=find,
     describe=describe,
-    changed_by=(
-        *("validatingwebhookconfigurations", "mutatingwebhookconfigurations"),
-        "customresourcedefinitions",
-    ),
+    changed_by=(*WEBHOOKS, "customresourcedefinitions", "namespaces", "services"),
+    harmful_verbs=("create", "update", "patch", "delete"),
 )

@@ -167,6 +167,13 @@ ENDS = [
         example="k3s.service: Main process exited, code=killed, status=9/KILL",
     ),
     Rule(
+        Kind.CRASHED,
+        "start operation timed out",
+        pattern=_UNIT,
+        reason="not_ready",
+        example="k3s.service: start operation timed out. Terminating.",
+    ),
+    Rule(
         Kind.UNIT_STOPPED,
         "Deactivated successfully",
         pattern=_UNIT,

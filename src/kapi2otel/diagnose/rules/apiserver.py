@@ -15,11 +15,14 @@ _CREDENTIAL_REASONS = {
     **CERTIFICATE_REASONS,
     "clock_skew": (" is before ", "not valid yet", "issued in the future", "used before issued"),
     "token_expired": ("token has expired", "token is expired", "Token has expired"),
-    "token_invalidated": ("invalidated",),
+    "token_invalidated": ("invalidated", " not found", "has been deleted", "does not match claim"),
+    "token_signature": ("cryptographic primitive", "signature"),
     "oidc": ("oidc",),
     "token_invalid": ("bearer token",),
     "": (),
 }
+
+_KUBELET_REASONS = {"certificate": ("tls: internal error",), "": ()}
 
 REFUSALS = [
     Rule(
@@ -38,7 +41,7 @@ REFUSALS = [
     Rule(
         Kind.DENIED,
         "denied request",
-        pattern="AdmissionPolicy '(?P<subject>[^']{1,253})'",
+        pattern=rf"""[Pp]olicy (?:'|{QUOTE})(?P<subject>[^'"\\]{{1,253}})""",
         reason="policy",
         example="ValidatingAdmissionPolicy 'a' with binding 'b' denied request: no",
     ),
@@ -64,6 +67,8 @@ REFUSALS = [
     ),
 ]
 
+# A line that names a webhook or an APIService is about that, whatever port its pod listens on.
+_OF_NO_POD = r"\A(?!.*(?:calling webhook|failing or missing response|APIService|OpenAPI spec))"
 # These come before the webhooks', since a webhook fails with the tunnel's error.
 NODES = [
     Rule(
@@ -93,20 +98,23 @@ NODES = [
     Rule(
         Kind.NODE_UNREACHABLE,
         "proxy error from",
-        pattern=r"while dialing (?P<subject>[\w.-]+):10250",
+        pattern=rf"{_OF_NO_POD}.*?while dialing (?P<subject>[\w.-]+):10250",
         example="proxy error from 127.0.0.1:6443 while dialing 192.0.2.7:10250, code 502: 502"
         " Bad Gateway",
     ),
     Rule(
         Kind.NODE_UNREACHABLE,
         "error dialing backend",
-        pattern=r"error dialing backend(?:.*?(?P<subject>[\w.-]+):10250)?",
+        pattern=rf"{_OF_NO_POD}.*?error dialing backend(?:.*?(?P<subject>[\w.-]+):10250)?",
+        reasons=_KUBELET_REASONS,
         example="error dialing backend: dial tcp 192.0.2.7:10250: i/o timeout",
     ),
     Rule(
         Kind.NODE_UNREACHABLE,
         "10250",
-        pattern=r"https://(?P<subject>[\w.-]+):10250/(?:containerLogs|exec|attach|portForward)(?!.*cancel)",
+        pattern=r"https://(?P<subject>[\w.-]+):10250/(?:containerLogs|exec|attach|portForward)"
+        "(?!.*cancel)",
+        reasons=_KUBELET_REASONS,
         example='Get "https://node-1:10250/containerLogs/a/b/c": dial tcp 192.0.2.7:10250: '
         "i/o timeout",
     ),

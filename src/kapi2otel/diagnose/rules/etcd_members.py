@@ -1,6 +1,6 @@
 """What a member of etcd logs."""
 
-from kapi2otel.diagnose.rules.rule import CERTIFICATE_REASONS, Rule
+from kapi2otel.diagnose.rules.rule import ADDRESS, CERTIFICATE_REASONS, Rule
 from kapi2otel.model.evidence import EvidenceKind as Kind
 
 _TOOK = r'(?:took="|took too long \(|sync duration of )(?P<took>[\d.]+[\dµnumsh.]*)'
@@ -126,6 +126,7 @@ MEMBERS = [
         pattern="server (?:has been|is) already",
         example="server has been already initialized",
     ),
+    Rule(Kind.PREPARING, "server has already been initialized", begins=True),
     Rule(Kind.STARTED, "starting an etcd server", begins=True),
     Rule(Kind.STARTED, "etcd Version:", begins=True, example="etcd Version: 3.4.13"),
     Rule(Kind.SERVING, "ready to serve client requests", begins=True),
@@ -136,5 +137,16 @@ MEMBERS = [
         pattern="^received",
         example="received terminated signal, shutting down...",
     ),
-    Rule(Kind.HANDOVER, "leadership transfer", example="leadership transfer starting"),
+    Rule(
+        Kind.HANDOVER,
+        "leadership transfer",
+        pattern="transfer finished|finished leadership",
+        example="leadership transfer finished",
+    ),
+    Rule(
+        Kind.PEER_UNREACHABLE,
+        "dial tcp",
+        pattern=f"(?:prober detected|check for peer|reach the peer).*dial tcp {ADDRESS}",
+        example='prober detected unhealthy status error="dial tcp 192.0.2.2:2380: i/o timeout"',
+    ),
 ]

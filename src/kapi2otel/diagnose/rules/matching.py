@@ -10,7 +10,7 @@ from kapi2otel.diagnose.rules.rule import SIGNALS, Rule
 from kapi2otel.formats import gotext
 from kapi2otel.model.evidence import EvidenceKind, Match
 from kapi2otel.model.places import ETCD
-from kapi2otel.model.records import FATAL, INFO, CodePlace, LogRecord
+from kapi2otel.model.records import FATAL, INFO, WARN, CodePlace, LogRecord
 from kapi2otel.model.requests import Request
 from kapi2otel.model.routes import BUILT_IN_GROUPS
 from kapi2otel.model.text import holding
@@ -26,6 +26,12 @@ _FIELDS = dict.fromkeys(
 )
 _ENDS_A_LIFE = (EvidenceKind.CRASHED, EvidenceKind.EXHAUSTED, EvidenceKind.LEASE_LOST)
 _GROUP_AND_VERSION = re.compile(r"/apis/([^/]+)/(v\d\w*)")
+_FAILING = (
+    *("failed", "failure", "unable to", "error", "cannot", "could not"),
+    *("refused", "denied", "mismatch", "timed out"),
+)
+_FAILURE = re.compile(rf"""(?<![\w=/:.-])(?:{"|".join(_FAILING)})(?:[ :"]|$)""", re.IGNORECASE)
+_BEGINNING = 120  # characters, after which a line has only its details
 _SIGNAL = "kapi2otel.signal"
 _TOO_MANY, _UNAVAILABLE = 429, 503
 _EVERYDAY_STATUSES = (401, 404, 409, 410, 429)
@@ -141,6 +147,15 @@ def match_logs(logs: list[LogRecord]) -> None:
                 logs[index] = log._replace(attributes={**attributes, _SIGNAL: "throttled"})
     for place in _ALL.may_fit(texts):
         logs[indexes[place]] = _matched(logs[indexes[place]], texts[place])
+
+
+def match_failures_at_info(logs: list[LogRecord]) -> None:
+    """Mark the lines that tell of a failure without a warning's level, as k3s' own lines do."""
+    for index in holding([log.body[:_BEGINNING] for log in logs], _FAILING, str.lower):
+        log = logs[index]
+        if log.severity < WARN and log.match is None and _FAILURE.search(log.body, 0, _BEGINNING):
+            if KUBERNETES.match(log.body[:_LOOKED_AT]) is None:
+                logs[index] = log._replace(match=Match(EvidenceKind.SAYS_IT_FAILED))
 
 
 def _with_fields(log: LogRecord) -> str:

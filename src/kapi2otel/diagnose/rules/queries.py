@@ -5,23 +5,23 @@ Each field of a rule is SQL over the view `selected`: see store/views.py.
 
 from dataclasses import dataclass
 
-from kapi2otel.diagnose.thresholds import FLOOD, LONG
+from kapi2otel.diagnose.thresholds import LONG
+from kapi2otel.diagnose.traffic import PROGRAM
 from kapi2otel.model.evidence import WEBHOOK_FAILURES
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import ETCD, SERVES_THE_API
-from kapi2otel.model.records import ERROR
 from kapi2otel.model.units import MS, SECOND, SLOW
 from kapi2otel.rebuild.deadlines import WRITE_TIMEOUT
 from kapi2otel.store.database import Store
 from kapi2otel.store.schema import literal
 
 _COSTLY = 100 * MS  # for a list
-# The check of etcd gives up after 2 s. No other check takes time.
-_ETCD_CHECK = 1_900 * MS
+# The check of etcd gives up after 2 s, and that of a KMS plugin after 3 s.
+_ETCD_CHECK, _KMS_CHECK = 1_900 * MS, 2_900 * MS
 _ITSELF = "user = 'system:apiserver'"
 _ETCD_WAITS = "list_filter(waits, lambda wait: wait.cause = 'etcd')"
 # Every kubelet has a user of its own, and they are refused together.
-REFUSED_USER = "CASE WHEN user LIKE 'system:node:%' THEN split_part(client, '/', 1) ELSE who END"
+_REFUSED_USER = f"CASE WHEN actor LIKE 'system:node:%' THEN {PROGRAM} ELSE actor END"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,7 @@ class RequestRule:
     policy: str = "''"
     address: str = "''"
     resource: str = "''"
+    namespace: str = "''"
     client: str = "''"
     is_presumed: str = "false"
     waited: str = "0"  # for what the evidence is about
@@ -46,7 +47,7 @@ _AS_MATCHED = (Kind.ETCD_ERROR, Kind.STORAGE_ERROR, Kind.API_UNAVAILABLE, Kind.N
 REQUEST_RULES = [
     RequestRule(
         evidence=Kind.ETCD_UNHEALTHY,
-        where=f"status >= 500 AND duration >= {_ETCD_CHECK}",
+        where=f"status >= 500 AND duration BETWEEN {_ETCD_CHECK} AND {_KMS_CHECK}",
         of_health_checks=True,
         is_presumed="true",
     ),
@@ -74,7 +75,7 @@ REQUEST_RULES = [
         evidence=Kind.FORBIDDEN,
         where="status = 403 AND NOT was_admitted AND match IS NULL "
         "AND (error = 'HTTP 403' OR error LIKE '%cannot %')",
-        subject=REFUSED_USER,
+        subject=_REFUSED_USER,
         resource="resource",
         is_presumed="NOT is_audited",
     ),
@@ -83,6 +84,7 @@ REQUEST_RULES = [
         where=f"match.kind = {literal(Kind.DENIED)} AND NOT is_dry_run",
         subject="match.subject",
         reason="match.reason",
+        namespace="namespace",
         resource="resource",
     ),
     RequestRule(
@@ -124,7 +126,6 @@ REQUEST_RULES = [
     RequestRule(
         evidence=Kind.NODE_UNREACHABLE,
         where=f"is_slow AND operation ^@ 'Proxy via ' AND duration >= {LONG}",
-        subject="CASE WHEN address LIKE '%:10250' THEN address[:-7] ELSE '' END",
         reason="'tunnel'",
     ),
     RequestRule(
@@ -176,26 +177,17 @@ _SERVERS = literal((*SERVES_THE_API, ETCD))
 _DATASTORES = "service LIKE '%kine%' OR service LIKE '%dqlite%' OR service LIKE '%konnectivity%'"
 _MATCHED_LINES = f"""
 SELECT match.kind, service, instance, match.subject, match.reason, match.policy, match.address,
-    '', '', match.version, time - coalesce(match.took, 0), time, false, match.is_presumed, false,
-    id, coalesce(match.took, 0)
+    '', '', '', match.version, time - coalesce(match.took, 0), time, false, match.is_presumed,
+    false, id, coalesce(match.took, 0)
 FROM lines
-WHERE match.kind NOT IN {literal((Kind.HARMLESS, Kind.DENIED))}
+WHERE match.kind NOT IN {literal((Kind.HARMLESS, Kind.DENIED, Kind.SAYS_IT_FAILED))}
     AND (service IN {_SERVERS} OR {_DATASTORES} OR match.kind IN {literal(_OF_ANY_COMPONENT)})
 """
-# One place in the code prints one error, whatever names it fills in.
-_UNKNOWN_ERRORS = f"""
-SELECT {literal(Kind.UNKNOWN_ERROR)}, service, instance, origin, '', '', '', '', '', '',
-    time, time, false, false, false, id, 0
-FROM (
-    SELECT *,
-        CASE WHEN caller = '' OR caller LIKE '%status.go:%' THEN pattern ELSE caller END AS origin
-    FROM lines WHERE match IS NULL AND severity >= {ERROR} AND service IN {_SERVERS}
-) QUALIFY count(*) OVER (PARTITION BY origin) >= {FLOOD}
-"""
-FIELDS = "service, instance, subject, reason, policy, address, resource, client, version"
+FIELDS = "service, instance, subject, reason, policy, address, resource, namespace, client, version"
 
 
 FLAGS = "is_request, is_presumed, is_long"
+_TEXTS = FIELDS.split(", ")
 
 
 def _query(rule: RequestRule) -> str:
@@ -203,8 +195,8 @@ def _query(rule: RequestRule) -> str:
     rows = f"(SELECT *, unnest({rule.each}) AS item FROM selected)" if rule.each else "selected"
     return f"""
         SELECT {kind}, service, instance, {rule.subject}, {rule.reason}, {rule.policy},
-            {rule.address}, {rule.resource}, {rule.client}, '', {rule.start}, {rule.end}, true,
-            {rule.is_presumed}, {rule.waited} >= {LONG}, id,
+            {rule.address}, {rule.resource}, {rule.namespace}, {rule.client}, '',
+            {rule.start}, {rule.end}, true, {rule.is_presumed}, {rule.waited} >= {LONG}, id,
             CASE WHEN is_stream THEN 0 ELSE duration END
         FROM {rows}
         WHERE ({rule.where}) AND is_health_check = {rule.of_health_checks}
@@ -214,21 +206,27 @@ def _query(rule: RequestRule) -> str:
 
 
 def create_evidence(store: Store) -> None:
-    """Fill the table. Rows that are alike and began in one second have the same `second_id`."""
-    texts = FIELDS.split(", ")
     store.run(f"""
-        CREATE TABLE evidence (
-            second_id UBIGINT, kind VARCHAR, {", ".join(f"{name} VARCHAR" for name in texts)},
+        CREATE TEMP TABLE evidence (
+            second_id UBIGINT, kind VARCHAR, {", ".join(f"{name} VARCHAR" for name in _TEXTS)},
             start BIGINT, "end" BIGINT, is_request BOOLEAN, is_presumed BOOLEAN, is_long BOOLEAN,
             row_id BIGINT, took BIGINT
         )
     """)
-    queries = *map(_query, REQUEST_RULES), _MATCHED_LINES, _UNKNOWN_ERRORS
+    _insert(store, [*map(_query, REQUEST_RULES), _MATCHED_LINES])
+
+
+def add_evidence(store: Store, rule: RequestRule) -> None:
+    _insert(store, [_query(rule)])
+
+
+def _insert(store: Store, queries: list[str]) -> None:
+    """Rows that are alike and began in one second have the same `second_id`."""
     store.run(f"""
         INSERT INTO evidence
         SELECT hash(concat_ws('|', kind, {FIELDS}, {FLAGS}, start // {SECOND})),
             kind,
-            {", ".join(f"coalesce({name}, '')" for name in texts)},
+            {", ".join(f"coalesce({name}, '')" for name in _TEXTS)},
             start, "end", is_request, coalesce(is_presumed, false), is_long, row_id, took
         FROM ({" UNION ALL ".join(f"({query})" for query in queries)})
             found (kind, {FIELDS}, start, "end", {FLAGS}, row_id, took)

@@ -68,6 +68,7 @@ ROUTINE = [
         "invalid resource name",
         example="invalid resource name \".\": [may not be '.']",
     ),
+    Rule(Kind.HARMLESS, "is deprecated in", example="v1 Endpoints is deprecated in v1.33+"),
     Rule(Kind.HARMLESS, "Error getting keys", example='"Error getting keys" err="unsupported"'),
     Rule(
         Kind.HARMLESS,

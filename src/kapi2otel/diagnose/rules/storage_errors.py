@@ -84,7 +84,7 @@ STORAGE = [
     Rule(
         Kind.STORAGE_ERROR,
         "unexpected ListAndWatch error",
-        pattern=r"cacher \((?P<subject>[^)]+)\)(?!.*conversion webhook)"
+        pattern=r"cacher \((?P<subject>[^)]+)\)(?!.*(?:conversion webhook|rpc error))"
         r".*(?:no kind|decod|unmarshal|illegal base64|unexpected EOF"
         "|'Kind' is missing|non-pointer)",
         reason="decode",
@@ -162,7 +162,14 @@ ETCD_AS_CALLED = [
     Rule(
         Kind.ETCD_ERROR,
         "etcdserver:",
-        pattern="request timed out|too many req",
+        pattern="too many req",
+        reason="overload",
+        example="etcdserver: too many requests",
+    ),
+    Rule(
+        Kind.ETCD_ERROR,
+        "etcdserver:",
+        pattern="request timed out",
         reason="unavailable",
         example="etcdserver: request timed out",
     ),

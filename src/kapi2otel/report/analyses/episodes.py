@@ -1,6 +1,9 @@
-"""The verdict and the episodes, as data."""
+"""The diagnosis, as data."""
 
-from kapi2otel.diagnose.episode import Change, Episode
+from kapi2otel.diagnose.changes import Change
+from kapi2otel.diagnose.episode import Episode
+from kapi2otel.diagnose.shifts import Shift
+from kapi2otel.diagnose.unexplained import Unexplained
 from kapi2otel.model.units import rfc3339
 from kapi2otel.report.context import Context
 from kapi2otel.report.model import Section
@@ -12,6 +15,9 @@ def episodes_section(context: Context) -> Section:
         "verdict": diagnosis.verdict.word,
         "incidents": [each.id for each in diagnosis.incidents],
         "episodes": list(map(_row, diagnosis.episodes)),
+        "changes": list(map(_change, diagnosis.changes)),
+        "shifts": list(map(_shift, diagnosis.shifts)),
+        "unexplained": list(map(_message, diagnosis.unexplained)),
     }
     return Section(data=data, counts={"episodes": len(diagnosis.episodes) + diagnosis.unlisted})
 
@@ -44,4 +50,25 @@ def _row(episode: Episode) -> dict[str, object]:
 
 
 def _change(change: Change | None) -> dict[str, object] | None:
-    return change._asdict() | {"time": rfc3339(change.time)} if change else None
+    if change is None:
+        return None
+    keys = "audit_id", "user", "verb", "resource", "name", "file", "line", "count", "text"
+    return {key: getattr(change, key) for key in keys} | {
+        "time": rfc3339(change.time),
+        "namespace": change.namespace or None,
+        "impersonated_user": change.impersonated_user or None,
+    }
+
+
+def _shift(shift: Shift) -> dict[str, object]:
+    return vars(shift) | {
+        "start": rfc3339(shift.start),
+        "end": rfc3339(shift.end),
+        "episode": shift.episode and shift.episode.id,
+    }
+
+
+def _message(message: Unexplained) -> dict[str, object]:
+    keys = "service", "instances", "count", "text", "file", "line"
+    times = {"first": rfc3339(message.first), "last": rfc3339(message.last)}
+    return {key: getattr(message, key) for key in keys} | times

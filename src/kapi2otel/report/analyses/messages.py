@@ -31,7 +31,6 @@ def messages_section(context: Context) -> Section:
     window = in_window(context.select, "time", "time")
     messages = context.fetch(_FIELDS, _PATTERNS.format(window=window))
     table = messages.table("messages", "Warnings and errors", context.input.time)
-    table.bears_on_the_verdict = context.diagnosis.verdict.word == "cannot_tell"
     return Section(
         data={"messages": messages.as_json()},
         counts={"warnings_and_errors": messages.rows[0]["in_all"] if messages.rows else 0},

@@ -124,8 +124,4 @@ def _caveats(counts: _Counts, causes: list[Values], facts: InputFacts) -> list[s
         )
     if counts.streams:
         notes.append(f"Left out: {counted(counts.streams, 'long-running stream')}.")
-    if facts.time.zone_assumed:
-        notes.append("The input names no time zone, so its clocks were read as UTC.")
-    if facts.time.year_assumed:
-        notes.append("A log names no year, so one was assumed.")
-    return notes
+    return notes + facts.time.caveats()

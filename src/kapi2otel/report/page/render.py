@@ -19,7 +19,7 @@ from kapi2otel.report.page.chart import chart_of
 from kapi2otel.report.page.commands import command_facts
 from kapi2otel.report.page.held import held_requests, set_of
 
-_NAMED_STORIES = 10  # those after the first few get a line each
+_STORIES, _NAMED_STORIES = 3, 10  # those after the first few get a line each
 
 
 def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | None) -> str:
@@ -49,7 +49,7 @@ def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | No
         inputs=_inputs(report),
         left_out=_left_out(report),
         data=_as_script(data),
-        stories=screen.STORIES,
+        stories=_STORIES,
         named_stories=_NAMED_STORIES,
         words=words,
         when=partial(screen.when, time=context.input.time),

@@ -13,7 +13,7 @@ NESTING_DEPTH = 100
 OPEN_ENTRIES = 2_000
 
 # A JSON document up to this size is decoded whole, which forgives more damage. A larger one is
-# streamed.
+# taken apart.
 WHOLE_DOCUMENT = 4 * MIB
 
 # A gzipped log in a tar.gz in a zip is four layers.

@@ -12,6 +12,7 @@ from support.common import FIXTURES, MS, at, capture, capture_text, read, record
 from support.envelopes import ENVELOPES
 
 from kapi2otel import limits
+from kapi2otel.framing.documents import read_documents
 from kapi2otel.model.counts import LeftOut
 
 NAME = "1.30.3-text-v0"
@@ -104,6 +105,27 @@ def test_a_large_document_that_is_cut_gives_its_whole_events(tmp_path, monkeypat
     events = [{"message": logs.get(n, logs.START)} for n in range(9)]
     assert len(read(write(tmp_path, json.dumps({"events": events})[:-99])).traces) == 8
     assert "is cut short" in caplog.text
+
+
+def test_a_large_document_may_arrive_in_any_pieces(monkeypatch):
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT", 40)
+    events = [{"message": f"caf\udce9 \x01 😀 {n}", "seen": None} for n in range(3)]
+    document = json.dumps({"age": -1.5e-30, "events": events, "total": 12345}, indent=1)
+    document = document.replace("\\u0001", "\x01").replace("\\udce9", "\udce9")
+    text = f"{document}\ntitle\n{document}"
+    title = document.count("\n") + 2
+    expected = [*((1, e) for e in events), (title, "title"), *((title + 1, e) for e in events)]
+    for size in range(1, 50):
+        pieces = [each for n in range(0, len(text), size) for each in (text[n : n + size], "")]
+        found = [(line, e) for line, records in read_documents(pieces) for e in records or ()]
+        assert found == expected
+
+
+def test_a_large_document_is_read_up_to_where_it_is_invalid(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(limits, "WHOLE_DOCUMENT", 1_000)
+    events = [{"n": n, "message": logs.get(n, logs.START)} for n in range(9)]
+    text = json.dumps({"events": events}).replace('"n": 5', '"n": ?')
+    assert len(read(write(tmp_path, text)).traces) == 5 and "is invalid" in caplog.text
 
 
 def test_a_web_pages_spaces_do_not_glue_lines(tmp_path):

@@ -2,14 +2,12 @@
 
 import json
 import re
-from collections.abc import Generator, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 from kapi2otel import limits
 from kapi2otel.formats.catalog import ANCHOR
-from kapi2otel.framing.large_document import LargeDocument
-from kapi2otel.sources.compression import CHUNK, Damaged
+from kapi2otel.sources.compression import Damaged
 
 _LISTS = (
     "events",
@@ -22,6 +20,7 @@ _LISTS = (
     "hits",
     "tables",
 )
+_WAYS_TO_A_LIST = (*_LISTS, "rows", "values", "data")
 # After any title, a document whose first line does not end it or that begins with such a list.
 DOCUMENT_START = re.compile(
     rf"(?:\s*+(?![\[{{]|.*(?:{ANCHOR.pattern})).{{1,300}}\n){{0,5}}"
@@ -31,61 +30,141 @@ DOCUMENT_START = re.compile(
 _VALUE = re.compile(r'\{\s*(?:["}]|\Z)|\[\s*(?:[\[{\]]|\Z)')
 _FIRST_RECORD = re.compile(r"\[\s*(?=[\[{])")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
+_BETWEEN_PARTS = re.compile(r"[\s,:]*")
+_CUT_NUMBER = re.compile(r"(?<=\d)[.eE+-]*\Z")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
-
-def read_documents(texts: Iterable[str]) -> Iterator[tuple[int, Iterator[Any] | None]]:
-    """Yield the line and the records of each document in turn, or None while a pipe is quiet."""
-    texts = iter(texts)
-    line, pieces, size, enough = 1, list[str](), 0, 0
-    for text in texts:
-        pieces += [text] if text else []
-        size += len(text)
-        # Waiting for twice as much before each new attempt keeps a document linear.
-        if size > min(enough, limits.WHOLE_DOCUMENT) or (not text and len(pieces) > 1):
-            buffer, start = "".join(pieces), 0
-            for document, end in _values(buffer, 0):
-                yield line, records_in(document)
-                line, start = line + buffer.count("\n", start, end), end
-            rest = buffer[start:]
-            if len(rest) > limits.WHOLE_DOCUMENT:
-                line, rest = yield from _stream(line, chain([rest], texts))
-            pieces, size, enough = [rest], len(rest), 2 * len(rest)
-        if not text:
-            yield line, None
-    buffer, start = "".join(pieces), 0
-    for document, end in _values(buffer, 0):
-        yield line, records_in(document)
-        line, start = line + buffer.count("\n", start, end), end
-    if buffer[start:].strip():
-        yield line, _salvage(buffer[start:])
-    if _VALUE.match(buffer, start):
-        raise Damaged(f"the JSON document at line {line} is cut short or invalid")
+# The first line of a document and some of its records, or None while a pipe is quiet.
+Found = tuple[int, Iterator[Any] | None]
+# Puts a value back in what is around it, which can name its columns or its stream.
+Wrap = Callable[[Any], Any]
 
 
-def _stream(
-    first_line: int, texts: Iterator[str]
-) -> Generator[tuple[int, Iterator[Any] | None], None, tuple[int, str]]:
-    """Read one large document. Return the line after it, and the text that was read beyond."""
-    document = LargeDocument({*_LISTS, "rows", "values", "data"}, records_in)
-    line = first_line
-    for text in texts:
-        start = 0
-        while start < len(text):
-            # It is fed by the line, since the library does not say where a document ended.
-            end = min(text.find("\n", start) + 1 or len(text), start + CHUNK)
-            records: list[Any] = []
+def read_documents(texts: Iterable[str]) -> Iterator[Found]:
+    return _Reader(texts).read()
+
+
+class _Reader:
+    """Decodes each value whole, and takes apart one that is too large for that."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = iter(texts)
+        self._text, self._at, self._line = "", 0, 1
+        self._first_line = 1  # of the document that is being taken apart
+        self._held = 0  # characters taken from it since its last record
+        self._was_quiet = False
+
+    def read(self) -> Iterator[Found]:
+        while True:
+            self._move_to(_skip(self._text, self._at))
+            for document, end in _values(self._text, self._at):
+                yield self._line, records_in(document)
+                self._move_to(end)
+            if self._in_hand() > limits.WHOLE_DOCUMENT:
+                self._first_line, self._held = self._line, 0
+                rest = yield from self._value(lambda document: document, 0)
+                yield self._first_line, records_in(rest)
+            elif not (yield from self._read_more(limits.WHOLE_DOCUMENT)):
+                break
+        if self._in_hand():
+            yield self._line, _salvage(self._text[self._at :])
+        if _VALUE.match(self._text, self._at):
+            raise Damaged(f"the JSON document at line {self._line} is cut short or invalid")
+
+    def _value(self, wrap: Wrap | None = None, depth: int = 0) -> Generator[Found, None, Any]:
+        """Return the next value, less the records that were yielded. Without `wrap` it has none."""
+        first = yield from self._peek()
+        wrap = wrap if first in "[{" and depth < limits.ENVELOPE_DEPTH else None
+        ceiling = limits.WHOLE_DOCUMENT if wrap else 2 * limits.ENTRY_CHARACTERS - self._held
+        problem = "has a record that is past the limit, or no list of records"
+        while ceiling > 0:
             try:
-                records += document.feed(text[start:end])
-            except ValueError as error:
-                yield first_line, iter(records)
-                raise Damaged(f"the JSON document at line {first_line} {error}") from None
-            if records:
-                yield first_line, iter(records)
-            line, start = line + (text[end - 1] == "\n"), end
-            if document.is_over:
-                return line, text[end:]
-    raise Damaged(f"the JSON document at line {first_line} is cut short")
+                value, end = _decode(self._text, self._at)
+                if not _CUT_NUMBER.match(self._text, end):
+                    self._move_to(end)
+                    return value
+            except (ValueError, RecursionError) as error:
+                if not _may_be_cut(error):
+                    problem = f"is invalid ({getattr(error, 'msg', error)})"
+                    break
+            if self._in_hand() > ceiling:
+                break
+            if not (yield from self._read_more(ceiling)):
+                problem = "is cut short"
+                break
+        if not wrap:
+            raise Damaged(f"the JSON document at line {self._first_line} {problem}")
+        self._move_to(self._at + 1)
+        rest = yield from (self._list if first == "[" else self._object)(wrap, depth + 1)
+        self._move_to(self._at + 1)
+        return rest
+
+    def _list(self, wrap: Wrap, depth: int) -> Generator[Found, None, Any]:
+        def wrap_item(item: Any) -> Any:
+            return wrap([item])
+
+        while (first := (yield from self._peek())) != "]":
+            # A list in a list is one row.
+            item = yield from self._value(wrap_item if first == "{" else None, depth)
+            yield self._first_line, records_in(wrap_item(item))
+            self._held = 0
+        return []
+
+    def _object(self, wrap: Wrap, depth: int) -> Generator[Found, None, Any]:
+        def wrap_field(value: Any) -> Any:
+            return wrap(fields | {key: value})
+
+        fields: dict[str, Any] = {}
+        while (yield from self._peek()) != "}":
+            key = str((yield from self._value()))
+            may_hold_records = key in _WAYS_TO_A_LIST and not _is_a_record(fields)
+            fields[key] = yield from self._value(wrap_field if may_hold_records else None, depth)
+        return fields
+
+    def _peek(self) -> Generator[Found, None, str]:
+        """Move to the next part of a value, and return its first character."""
+        while True:
+            self._move_to(_skip(self._text, self._at, _BETWEEN_PARTS))
+            if self._in_hand():
+                return self._text[self._at]
+            if not (yield from self._read_more(0)):
+                raise Damaged(f"the JSON document at line {self._first_line} is cut short")
+
+    def _read_more(self, ceiling: int) -> Generator[Found, None, bool]:
+        """Add to the text in hand. Return False if the input had no more."""
+        pieces, size = [self._text[self._at :]], self._in_hand()
+        # Waiting for twice as much before each new attempt keeps a document linear.
+        enough = min(2 * size, ceiling)
+        if self._was_quiet:  # said only now, after the records that had come before it
+            self._was_quiet = False
+            yield self._line, None
+        for text in self._texts:
+            if text:
+                pieces.append(text)
+                size += len(text)
+            elif len(pieces) == 1:
+                yield self._line, None
+            else:
+                self._was_quiet = True
+            if size > enough or self._was_quiet:
+                break
+        self._text, self._at = "".join(pieces), 0
+        return len(pieces) > 1
+
+    def _in_hand(self) -> int:
+        return len(self._text) - self._at
+
+    def _move_to(self, end: int) -> None:
+        self._line += self._text.count("\n", self._at, end)
+        self._held += end - self._at
+        self._at = end
+
+
+def _may_be_cut(error: Exception) -> bool:
+    """Tell whether more text could mend this. The error is at the start of a string or a word."""
+    if not isinstance(error, json.JSONDecodeError):
+        return False
+    return error.msg.startswith("Unterminated") or len(error.doc) - error.pos <= len("-Infinity")
 
 
 def _values(text: str, start: int) -> Iterator[tuple[Any, int]]:
@@ -104,8 +183,8 @@ def _values(text: str, start: int) -> Iterator[tuple[Any, int]]:
         yield value, _skip(text, start)
 
 
-def _skip(text: str, start: int) -> int:
-    gap = _BETWEEN_VALUES.match(text, start)
+def _skip(text: str, start: int, between: re.Pattern[str] = _BETWEEN_VALUES) -> int:
+    gap = between.match(text, start)
     return gap.end() if gap else start
 
 
@@ -131,8 +210,12 @@ def records_in(value: Any, depth: int = 0) -> Iterator[Any]:
         yield value
 
 
+def _is_a_record(fields: dict[str, Any]) -> bool:
+    return "msg" in fields or "auditID" in fields
+
+
 def _list_in(value: Any) -> Any:
-    if not isinstance(value, dict) or "msg" in value or "auditID" in value:
+    if not isinstance(value, dict) or _is_a_record(value):
         return None
     match value:
         case {"columns": list(columns), "rows": list(rows)}:  # Azure Log Analytics

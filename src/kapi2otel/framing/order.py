@@ -1,11 +1,10 @@
 """Putting the rows of an export in order: those that are newest first, or in no order."""
 
-import pickle
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any
 
 from kapi2otel.formats import clocks, gotext, klog, trace
@@ -15,8 +14,7 @@ from kapi2otel.framing.events import BATCH, Event, Labels, Row
 from kapi2otel.model.places import LINE
 from kapi2otel.model.units import MS
 from kapi2otel.sources.compression import Damaged
-from kapi2otel.sources.inputs import read_range
-from kapi2otel.sources.scratch import ScratchFile, scratch_database, using_scratch
+from kapi2otel.sources.scratch import ScratchSorter
 
 _LONGEST_TIE = 100_000
 _JITTER = 100 * MS  # threads write a little out of order
@@ -45,25 +43,20 @@ def is_unordered(batches: Iterable[list[Row]]) -> bool:
 
 def by_stamp(batches: Iterable[list[Row]], *, ties_are_reversed: bool) -> Iterator[list[Row]]:
     """Sort rows by their stamps. Of those with one stamp, a block's header goes before its body."""
-    schema = "CREATE TABLE rows (time INTEGER, part INTEGER, row BLOB)"
     damage, time = None, 0
-    with closing(scratch_database(schema, "CREATE INDEX by_time ON rows (time, part)")) as database:
+    with closing(ScratchSorter[Row]()) as sorter:
         try:
-            for row in chain.from_iterable(batches):
-                event, stamp = _stamped(row[1])
-                text, time = event.text.strip() if event else "", stamp or time
-                part = 1 + trace.is_end(text) if trace.LINE.match(text) else 0
-                part = 0 if trace.HEADER.match(text) else part
-                with using_scratch():
-                    values = time, part, pickle.dumps(row)
-                    database.execute("INSERT INTO rows VALUES (?, ?, ?)", values)
+            for rows in batches:
+                keyed = []
+                for row in rows:
+                    event, stamp = _stamped(row[1])
+                    text, time = event.text.strip() if event else "", stamp or time
+                    part = 1 + trace.is_end(text) if trace.LINE.match(text) else 0
+                    keyed.append((time, 0 if trace.HEADER.match(text) else part, row))
+                sorter.add(keyed)
         except Damaged as error:
             damage = error
-        with using_scratch():
-            ties = "DESC" if ties_are_reversed else "ASC"
-            cursor = database.execute(f"SELECT row FROM rows ORDER BY time, part, rowid {ties}")
-        while found := cursor.fetchmany(BATCH):
-            yield [pickle.loads(row) for (row,) in found]
+        yield from sorter.in_order(BATCH, reverse_ties=ties_are_reversed)
     if damage:
         raise damage
 
@@ -82,20 +75,15 @@ def _stamped(row: Any) -> tuple[Event | None, int | None]:
 
 def oldest_first(batches: Iterable[list[Row]], ties_are_in_order: bool) -> Iterator[list[Row]]:
     damage = None
-    spool, offsets = ScratchFile(), []
-    with spool.file:
+    with closing(ScratchSorter[list[Row]]()) as sorter:
         try:
-            for rows in filter(None, batches):
-                offsets.append(spool.size)
-                spool.append(pickle.dumps(rows))
+            # A batch is kept as one item, which is far quicker than each of its rows.
+            for number, rows in enumerate(filter(None, batches)):
+                sorter.add([(-number, 0, rows)])
         except Damaged as error:
             damage = error
-
-        def backwards() -> Iterator[Row]:
-            for start, end in reversed(list(pairwise([*offsets, spool.size]))):
-                yield from reversed(pickle.loads(b"".join(read_range(spool.file, start, end))))
-
-        ordered = _restore_ties(backwards()) if ties_are_in_order else backwards()
+        backwards = (row for (batch,) in sorter.in_order(1) for row in reversed(batch))
+        ordered = _restore_ties(backwards) if ties_are_in_order else backwards
         position = -(LINE**2)
         while rows := list(islice(ordered, BATCH)):
             # Positions must rise, also through a run of rows that kept its order.

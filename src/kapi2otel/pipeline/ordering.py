@@ -1,7 +1,6 @@
 """Bringing the parts of all inputs into one order of time, for joining."""
 
 import heapq
-import pickle
 from collections.abc import Iterator
 from itertools import count
 from typing import Protocol
@@ -10,7 +9,7 @@ from kapi2otel import limits
 from kapi2otel.model.counts import Counts, LeftOut
 from kapi2otel.pipeline.merge import EntryBatch
 from kapi2otel.rebuild.parts import Part, Role
-from kapi2otel.sources.scratch import scratch_database, using_scratch
+from kapi2otel.sources.scratch import ScratchSorter
 
 _AT_A_TIME = 300
 
@@ -59,26 +58,15 @@ class Sorted:
 
     def __init__(self, ranks: dict[str, int]) -> None:
         self._ranks = ranks
-        self._database = scratch_database(
-            "CREATE TABLE parts (time INTEGER, rank INTEGER, part BLOB)",
-            "CREATE INDEX by_time ON parts (time, rank)",
-        )
+        self._sorter = ScratchSorter[Part]()
 
     def add(self, parts: list[Part], batch: EntryBatch) -> tuple[list[Part], int]:
-        rows = [
-            (part.origin.logged_at, _rank(part, self._ranks), pickle.dumps(part)) for part in parts
-        ]
-        with using_scratch():
-            self._database.executemany("INSERT INTO parts VALUES (?, ?, ?)", rows)
+        self._sorter.add((part.origin.logged_at, _rank(part, self._ranks), part) for part in parts)
         return [], 0
 
     def rest(self) -> Iterator[list[Part]]:
-        with using_scratch():
-            self._database.commit()
-            cursor = self._database.execute("SELECT part FROM parts ORDER BY time, rank, rowid")
-        while rows := cursor.fetchmany(_AT_A_TIME):
-            yield [pickle.loads(row[0]) for row in rows]
-        self._database.close()
+        yield from self._sorter.in_order(_AT_A_TIME)
+        self._sorter.close()
 
     def held(self) -> list[Part]:
         return []  # a run that saves its position is never sorted

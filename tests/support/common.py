@@ -136,8 +136,8 @@ def run(*arguments, code=0, env=None, input=None, **options):
     arguments = list(map(str, arguments))
     input = input.encode() if isinstance(input, str) else input or b""
     whole_env = os.environ | {key: str(value) for key, value in (env or {}).items()}
-    if options.keys() <= {"cwd"} and all(
-        key.startswith(("OTEL", "KAPI2OTEL")) for key in env or ()
+    if options.keys() <= {"cwd", "prepare"} and all(
+        key.startswith(("OTEL", "KAPI2OTEL", "COLUMNS", "NETRC")) for key in env or ()
     ):
         result = run_forked(arguments, input, whole_env, **options)
     else:

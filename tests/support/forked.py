@@ -11,14 +11,18 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from kapi2otel.cli import COMMANDS
+
+SMALL_BATCH = 40_000
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         *(f"kapi2otel.cli.{name}" for name in COMMANDS),
         *("kapi2otel.delivery.http", "kapi2otel.report.page.render"),
+        "pytest",  # each new process imports the main module again
     ]
 )
 
@@ -45,11 +49,28 @@ def save_often():
     inputs.CHUNK, deliver._FLUSH_SECONDS = 3000, 0
 
 
-def run_forked(arguments, input, env, cwd=None):
+def small_batches():
+    """Make a short log take as many reads and requests as a long one does."""
+    from kapi2otel.pipeline import deliver
+    from kapi2otel.sources import inputs
+
+    inputs.CHUNK = deliver.BATCH_BYTES = SMALL_BATCH
+
+
+def short_waits():
+    """Make it retry, and give up on an endpoint that has never answered, ten times sooner."""
+    from kapi2otel.delivery import sender
+
+    sender._FIRST_BACKOFF /= 10
+    for outcome in sender._FIRST_CONTACT_SECONDS:
+        sender._FIRST_CONTACT_SECONDS[outcome] /= 10
+
+
+def run_forked(arguments, input, env, cwd=None, prepare=None):
     with tempfile.TemporaryDirectory() as folder:
         reading, writing = _FORKS.Pipe(duplex=False)
         outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-        settings = arguments, env, cwd or os.getcwd()
+        settings = arguments, env, cwd or os.getcwd(), prepare
         process = _FORKS.Process(target=_main, args=(reading, outputs, *settings))
         process.start()
         reading.close()
@@ -77,5 +98,6 @@ def _main(stdin, outputs, arguments, env, cwd, prepare=None):
     os.environ.update(env)
     os.chdir(cwd)
     tempfile.tempdir = None
+    sys.modules["__main__"] = ModuleType("__main__")  # or its workers would import pytest
     sys.argv = ["kapi2otel", *arguments]
     main()

@@ -17,6 +17,7 @@ from support.common import (
     span_ids,
     wait_until,
 )
+from support.forked import short_waits
 from support.receivers import Answer, GrpcReceiver, HttpReceiver
 
 from kapi2otel.delivery.endpoints import resolve
@@ -143,9 +144,14 @@ def test_mutual_tls(kind, tmp_path):
     with kind((authority.issue_cert("127.0.0.1"), authority)) as receiver:
         assert "TLS" in run("send", EXAMPLE, *receiver.flags, code=1).stderr
         trusting = {f"{OTLP}CERTIFICATE": tmp_path / "CERTIFICATE"}
-        assert "TLS" in run("send", EXAMPLE, *receiver.flags, env=trusting, code=1).stderr
+        assert (
+            "TLS"
+            in run(
+                "send", EXAMPLE, *receiver.flags, env=trusting, code=1, prepare=short_waits
+            ).stderr
+        )
         plain = [flag.replace("https:", "http:") for flag in receiver.flags]
-        assert "TLS" in run("send", EXAMPLE, *plain, code=1).stderr
+        assert "TLS" in run("send", EXAMPLE, *plain, code=1, prepare=short_waits).stderr
         assert not receiver.calls
         run("send", EXAMPLE, *receiver.flags, env=env)
     assert span_ids(receiver.spans) == span_ids(convert(tmp_path, EXAMPLE)[0])
@@ -170,7 +176,7 @@ def test_the_wrong_protocol_is_named(receiver):
 
 def test_an_unreachable_endpoint_is_named_with_a_remedy(receiver):
     receiver.stop()
-    stderr = run("send", EXAMPLE, *receiver.flags, code=1).stderr
+    stderr = run("send", EXAMPLE, *receiver.flags, code=1, prepare=short_waits).stderr
     receiver.start()
     assert f"cannot reach {receiver.url}" in stderr and "docker compose" in stderr
 

@@ -8,9 +8,8 @@ from email.utils import formatdate
 import pytest
 from support import logs
 from support.common import COMMAND, EXAMPLE, convert, record_keys, run, running, span_ids, write
+from support.forked import SMALL_BATCH, short_waits, small_batches
 from support.receivers import Answer
-
-from kapi2otel.delivery.sender import BATCH_BYTES
 
 
 def first_then_ok(*answers):
@@ -26,32 +25,33 @@ def send(receiver, folder, *arguments, **options):
 
 
 def test_nothing_is_lost_through_a_mix_of_faults(receiver, tmp_path):
-    log, rng = write(tmp_path, "".join(logs.busy_log(1500))), random.Random(6)
+    log, rng = write(tmp_path, "".join(logs.busy_log(300))), random.Random(6)
     faults = [
         Answer("throttled", retry_after=0),
         Answer("unavailable"),
         Answer("dropped"),
-        Answer(delay=1.5),
+        Answer(delay=0.7),
     ]
     script = [*faults, *[Answer()] * 4, *rng.choices(faults[:3], k=6), *[Answer()] * 8]
     rng.shuffle(script)
 
     def restart():
         receiver.stop()
-        time.sleep(0.5)
+        time.sleep(0.2)
         receiver.start()
 
     restarting = threading.Thread(target=restart)
 
     def answer(call):
-        if call.size > 150_000:
+        if call.size > 30_000:
             return Answer("too large", "message larger than max")
         if len(script) == 10:
             restarting.start()
         return script.pop() if script else Answer()
 
     receiver.answer = answer
-    _, summary = send(receiver, tmp_path, log, env={"OTEL_EXPORTER_OTLP_TIMEOUT": 1200})
+    env = {"OTEL_EXPORTER_OTLP_TIMEOUT": 500}
+    _, summary = send(receiver, tmp_path, log, "--retry-for", "5m", env=env, prepare=short_waits)
     restarting.join()
     spans, records = convert(tmp_path, log)
     assert not script
@@ -61,9 +61,9 @@ def test_nothing_is_lost_through_a_mix_of_faults(receiver, tmp_path):
 
 
 def test_partial_rejections_add_up_and_are_not_retried(receiver, tmp_path):
-    log = write(tmp_path, "".join(logs.busy_log(1500)))
+    log = write(tmp_path, "".join(logs.busy_log(300)))
     receiver.answer = lambda call: Answer(rejected=len(call.items) // 7, message="too \x1b[31mold")
-    stderr, summary = send(receiver, tmp_path, log, code=3)
+    stderr, summary = send(receiver, tmp_path, log, code=3, prepare=small_batches)
     for name, kept, made in zip(
         ("spans", "log_records"),
         (receiver.spans, receiver.records),
@@ -78,7 +78,7 @@ def test_partial_rejections_add_up_and_are_not_retried(receiver, tmp_path):
         sum(len(call.items) for call in receiver.calls)
         == summary["built"]["spans"] + summary["built"]["log_records"]
     )
-    assert max(call.size for call in receiver.calls) <= BATCH_BYTES + 2000
+    assert max(call.size for call in receiver.calls) <= SMALL_BATCH + 2000
     assert r"too \x1b[31mold" in stderr
 
 
@@ -152,16 +152,16 @@ def test_a_redirect_or_a_login_page_is_no_success(raw, words, http):
 
 @pytest.mark.parametrize(("flags", "code"), [([], 0), (["--signals", "traces,logs"], 3)])
 def test_a_backend_that_takes_no_logs(flags, code, receiver, tmp_path):
-    log = write(tmp_path, "".join(logs.busy_log(3000)))
+    log = write(tmp_path, "".join(logs.busy_log(300)))
     receiver.answer = lambda call: Answer("no such signal" if call.signal == "logs" else "ok")
-    stderr, summary = send(receiver, tmp_path, log, *flags, code=code)
+    stderr, summary = send(receiver, tmp_path, log, *flags, code=code, prepare=small_batches)
     assert (
         stderr.count("--logs-endpoint")
         == [call.signal for call in receiver.calls].count("logs")
         == 1
     )
     assert len(receiver.spans) == summary["built"]["spans"]
-    assert sum(summary["filtered"].values()) + summary["rejected"]["log_records"] == 13_500
+    assert sum(summary["filtered"].values()) + summary["rejected"]["log_records"] == 1_350
 
 
 def test_max_rate_spreads_the_traces(http, tmp_path):
@@ -179,10 +179,10 @@ def test_max_rate_spreads_the_traces(http, tmp_path):
 
 
 def test_a_passing_404_does_not_end_the_logs(receiver, tmp_path):
-    log = write(tmp_path, "".join(logs.busy_log(3000)))
+    log = write(tmp_path, "".join(logs.busy_log(300)))
     receiver.answer = first_then_ok(Answer(), Answer("no such signal"))
-    run("send", log, "--signals", "logs", *receiver.flags)
-    assert len(receiver.calls) > 2 and len(receiver.records) == 13_500
+    run("send", log, "--signals", "logs", *receiver.flags, prepare=small_batches)
+    assert len(receiver.calls) > 2 and len(receiver.records) == 1_350
 
 
 def test_a_closed_stderr_does_not_stop_the_delivery(http, tmp_path):

@@ -11,6 +11,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from support import logs
 from support.common import EXAMPLE, free_port, read, run, write
+from support.forked import short_waits
 from support.receivers import Answer, GrpcReceiver
 
 from kapi2otel.delivery import endpoints
@@ -36,7 +37,7 @@ def test_nor_does_a_default_address_for_logs_where_nothing_listens(http):
         "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}",
         "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{http.url}/v1/traces",
     }
-    run("send", EXAMPLE, env=env)
+    run("send", EXAMPLE, env=env, prepare=short_waits)
     assert len(http.spans) == len(read(EXAMPLE).spans())
 
 

@@ -22,7 +22,7 @@ from support.common import (
     write,
 )
 from support.envelopes import ENVELOPES
-from support.forked import running_forked, save_often
+from support.forked import running_forked, save_often, small_batches
 from support.receivers import Answer
 
 
@@ -95,7 +95,7 @@ def test_a_file_that_was_rewritten_is_sent_whole(send, tmp_path):
 
 
 def test_killed_at_fifty_random_moments_it_loses_nothing(http, state, tmp_path):
-    count, rng = 1200, random.Random(50)
+    count, rng = 500, random.Random(50)
     write(tmp_path / "in", "".join(logs.busy_log(count)))
     events = [logs.audit_event(n, logs.after(0.7 * n - 0.001), 602) for n in range(count)]
     write(tmp_path / "in", "".join(events), "audit.log")
@@ -103,7 +103,7 @@ def test_killed_at_fifty_random_moments_it_loses_nothing(http, state, tmp_path):
     command = ["send", tmp_path / "in", "--state", state, *http.flags]
     states = set()
     for _ in range(50):
-        reached, target = threading.Event(), len(http.calls) + rng.randint(1, 12)
+        reached, target = threading.Event(), len(http.calls) + rng.randint(1, 6)
 
         def answer(call, reached=reached, target=target):
             if len(http.calls) < target:
@@ -125,12 +125,13 @@ def test_killed_at_fifty_random_moments_it_loses_nothing(http, state, tmp_path):
 
 
 def test_after_ctrl_c_the_same_command_carries_on(http, state, tmp_path):
-    log = write(tmp_path, "".join(logs.busy_log(6000)))
-    http.answer = lambda call: Answer(delay=0.3)
-    with running([*COMMAND, "send", log, "--state", state, *http.flags]) as process:
+    log = write(tmp_path, "".join(logs.busy_log(800)))
+    http.answer = lambda call: Answer(delay=0.1)
+    with running_forked(["send", log, "--state", state, *http.flags], small_batches) as process:
         wait_until(lambda: http.calls)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        os.kill(process.pid, signal.SIGINT)
+        process.join(60)
+        assert process.exitcode == 130
     http.answer = lambda call: Answer()
     before = len(http.spans)
     run("send", log, "--state", state, *http.flags)

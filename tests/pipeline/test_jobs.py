@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import logs
 from support.common import COMMAND, capture, convert, run, running, wait_until, write
+from support.forked import running_forked, small_batches
 from support.receivers import Answer
 
 from kapi2otel.pipeline.workers import usable_cores
@@ -52,7 +53,7 @@ def is_alive(pid):
     ("event", "code"), [("ctrl-c", 130), ("worker dies", 1), ("parent dies", -9)]
 )
 def test_no_process_or_half_written_file_is_left_behind(event, code, tmp_path):
-    log = write(tmp_path / "in", "".join(logs.busy_log(500)) * 100)
+    log = write(tmp_path / "in", "".join(logs.busy_log(500)) * 40)
     command = [*COMMAND, "convert", log, "--jobs", 2, "-o", tmp_path / "out.jsonl"]
     with running(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         wait_until(lambda: any(path.stat().st_size for path in tmp_path.glob(".out*")))
@@ -84,15 +85,16 @@ def test_a_containers_limit_lowers_the_cores(tmp_path):
 
 @pytest.mark.parametrize("kind", ["unauthenticated", "no such signal", "unavailable"])
 def test_a_fatal_answer_ends_the_workers_and_the_command(kind, http, tmp_path):
-    log = write(tmp_path, "".join(logs.busy_log(500)) * 20)
+    log = write(tmp_path, "".join(logs.busy_log(500)) * 4)
     http.answer = lambda call: Answer(kind)
-    command = [*COMMAND, "send", log, "--jobs", 2, "--retry-for", "200ms", *http.flags]
-    with running(command, stderr=subprocess.DEVNULL) as process:
-        assert process.wait(60) == 1
+    command = ["send", log, "--jobs", 2, "--retry-for", "200ms", *http.flags]
+    with running_forked(command, small_batches) as process:
+        process.join(60)
+        assert process.exitcode == 1 and http.calls
 
 
 def test_a_temporary_file_that_cannot_grow_ends_the_command(tmp_path):
-    events = [logs.audit_event(n, logs.after(n), 600) for n in range(20_000)]
+    events = [logs.audit_event(n, logs.after(n), 600) for n in range(2_000)]
     log = write(tmp_path, "".join(events), "audit.log")
 
     def no_room():

@@ -2,13 +2,14 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import tarfile
 import zipfile
 
 import pytest
 from support import logs
 from support.common import capture, capture_text, convert, read, write
-from support.envelopes import ENVELOPES, POD
+from support.envelopes import ENVELOPES, POD, timed_entries
 
 from kapi2otel.sources.compression import zstd
 
@@ -48,10 +49,29 @@ def headed_records(result):
     return sorted(record[:3] for record in result.records if record.severity)
 
 
-@pytest.mark.parametrize("name", ["1.30.3-text-v0", "1.18.8-text-v0"])
+def without_repeats(text):
+    """Keep the first entry of each kind: by its place in the source, and its traces and steps."""
+    kinds = {}
+    for _, entry in timed_entries(text):
+        caller = re.search(r"\w+\.go:\d+", entry)
+        names = re.findall(r'Trace\[\d+\]: +(?:---|\[)?"([^"]*)"', entry)
+        kinds.setdefault((caller and caller[0], entry.count("\n"), *names), entry)
+    return "".join(f"{entry}\n" for entry in kinds.values())
+
+
+@pytest.fixture(scope="module", params=["1.30.3-text-v0", "1.18.8-text-v0"])
+def plain(request, tmp_path_factory):
+    """A real log's text, and what is read from it."""
+    text = without_repeats(capture_text(request.param))
+    clean = read(write(tmp_path_factory.mktemp("plain"), text))
+    assert len(clean.traces) > 10 and len(clean.records) > 10
+    return text, clean
+
+
 @pytest.mark.parametrize("form", [*ENVELOPES, *PACKINGS])
-def test_every_form_gives_the_same_spans(name, form, tmp_path):
-    text, clean = capture_text(name), read(capture(name))
+def test_every_form_gives_the_same_spans(plain, form, tmp_path, monkeypatch):
+    monkeypatch.setattr("kapi2otel.sources.inputs.CHUNK", 20_000)  # so that each is read in pieces
+    text, clean = plain
     content = ENVELOPES[form](text) if form in ENVELOPES else PACKINGS[form](text.encode())
     result = read(write(tmp_path, content))
     assert result.shape() == clean.shape()

@@ -1,6 +1,7 @@
 import gzip
 import json
 import logging
+import os
 import random
 import re
 
@@ -15,6 +16,7 @@ from kapi2otel import InputError, limits
 from kapi2otel.display.waterfall import lay_out
 from kapi2otel.otlp import jsonlines, protobuf
 
+IN_CI = "CI" in os.environ  # which has time for more examples
 SHRAPNEL = [
     *(
         b"\n",
@@ -48,6 +50,7 @@ def mangle(content, rng):
     return content
 
 
+@pytest.fixture(scope="module")
 def fuzz_seeds():
     excerpt = "".join(capture_text("1.29.4-text-v3").splitlines(True)[-1200:-1185])
     plain = (
@@ -62,14 +65,14 @@ def fuzz_seeds():
     ]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_no_damage_crashes_a_reader_an_encoder_or_the_report(seed, tmp_path, caplog):
+@pytest.mark.parametrize("seed", range(4 if IN_CI else 1))
+def test_no_damage_crashes_a_reader_an_encoder_or_the_report(seed, fuzz_seeds, tmp_path, caplog):
     caplog.set_level(logging.ERROR)
-    rng, seeds, spans = random.Random(seed), fuzz_seeds(), 0
+    rng, spans = random.Random(seed), 0
     for number in range(400):
         try:
             result = records_of(
-                write(tmp_path / "in", mangle(rng.choice(seeds), rng), f"{number % 100}.txt")
+                write(tmp_path / "in", mangle(rng.choice(fuzz_seeds), rng), f"{number % 100}.txt")
             )
         except InputError:
             continue
@@ -101,7 +104,7 @@ def marked_log():
     return "".join(entries).splitlines()
 
 
-@settings(max_examples=300)
+@settings(max_examples=300 if IN_CI else 100)
 @given(
     st.lists(
         st.tuples(
@@ -170,7 +173,7 @@ def test_a_line_past_the_limit_is_refused_and_the_run_goes_on(form, tmp_path):
     )
     wrap = str if form == "line" else lambda text: ENVELOPES["cri"](text).replace("2026-", "2024-")
     text = wrap(logs.get(1, logs.START)) + huge + wrap(logs.get(2, logs.START))
-    result = run("convert", write(tmp_path, text), code=3)
+    result = run("convert", write(tmp_path, text), "--jobs", 1, code=3)
     assert "apiserver.log:4: this line is past the limit" in result.stderr
     assert len(json_items(result.stdout)) == 4
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from functools import cache
 
 import pytest
 from support import score
@@ -13,8 +14,9 @@ from support.common import (
     at,
     capture,
     capture_text,
+    invoke,
     read,
-    run,
+    report,
     samples,
     write,
 )
@@ -22,11 +24,16 @@ from support.common import (
 MODERN = [name for name in CAPTURES if name >= "1.29"]
 
 
+@cache
+def rebuilt(name, with_audit):
+    return read(capture(name), *[capture(name, "audit.log")] * with_audit)
+
+
 @pytest.mark.parametrize("with_audit", [False, True])
 @pytest.mark.parametrize("name", CAPTURES)
 def test_everything_is_rebuilt_and_well_formed(name, with_audit):
     text = capture_text(name)
-    result = read(capture(name), *[capture(name, "audit.log")] * with_audit)
+    result = rebuilt(name, with_audit)
     assert len(result.spans("block")) == text.count("(total time: ")
     assert len(result.spans("nested")) == len(re.findall(r'Trace\[\d+\]: +\[\\?"', text))
     steps = re.findall(r"Trace\[\d+\]: +(?:---|\[\S+\] \[\S+\] (?!END))", text)
@@ -44,30 +51,33 @@ def test_everything_is_rebuilt_and_well_formed(name, with_audit):
 @pytest.mark.parametrize("name", ["1.20.3-text-v0", "1.20.3-json-v0"])
 def test_clocks_without_seconds_keep_each_steps_duration(name):
     printed = re.findall(r"---.* (\d+)ms \(\d\d:\d\d:00\.", capture_text(name).replace("\\n", "\n"))
-    found = [(span.end - span.start) / MS for span in read(capture(name)).spans("step")]
+    found = [(span.end - span.start) / MS for span in rebuilt(name, False).spans("step")]
     assert sorted(found) == pytest.approx(sorted(map(int, printed)), abs=2)
 
 
-def scores(names, folder):
-    pairs = []
-    for name in names:
+@pytest.fixture(scope="module")
+def to_score(tmp_path_factory):
+    """For each modern capture, its folder and the spans that were rebuilt from it."""
+    pairs = {}
+    for name in MODERN:
+        folder = tmp_path_factory.mktemp(name)
         for file in ("apiserver.log", "native.otlp.jsonl"):
-            write(folder / name, capture_text(name, file), file)
-        run("convert", capture(name), "-o", folder / name / "rebuilt.jsonl")
-        pairs.append((folder / name, folder / name / "rebuilt.jsonl"))
-    return score.score(pairs)
+            write(folder, capture_text(name, file), file)
+        invoke("convert", capture(name), "-o", folder / "rebuilt.jsonl")
+        pairs[name] = folder, folder / "rebuilt.jsonl"
+    return pairs
 
 
-def test_times_agree_with_the_servers_own_spans(tmp_path):
-    figures = scores([name for name in MODERN if "text" in name], tmp_path)
+def test_times_agree_with_the_servers_own_spans(to_score):
+    figures = score.score([pair for name, pair in to_score.items() if "text" in name])
     assert figures["blocks_rebuilt_pct"] == figures["nested_rebuilt_pct"] == 100
     assert figures["blocks_within_2ms_pct"] >= 99
     assert figures["nested_within_5ms_pct"] >= 96
     assert figures["marked_exact_within_5ms_pct"] >= 98
 
 
-def test_causes_agree_with_the_servers_own_spans(tmp_path):
-    figures = scores(MODERN, tmp_path)
+def test_causes_agree_with_the_servers_own_spans(to_score):
+    figures = score.score(list(to_score.values()))
     assert figures["cause_right_pct"] >= 96
     assert figures["cause_wrong_pct"] <= 1
 
@@ -80,7 +90,7 @@ def test_the_audit_log_gives_every_request_its_status(name):
         for e in events
         if e["stage"] == "ResponseComplete"
     }
-    result = read(capture(name), capture(name, "audit.log"))
+    result = rebuilt(name, True)
     roots = [
         trace.root for trace in result.traces if "http.request.method" in trace.root.attributes
     ]
@@ -94,7 +104,7 @@ def test_the_audit_log_gives_every_request_its_status(name):
 
 @pytest.mark.parametrize("name", [name for name in CAPTURES if name < "1.22"])
 def test_audit_events_find_handlers_that_print_no_audit_id(name):
-    result = read(capture(name), capture(name, "audit.log"))
+    result = rebuilt(name, True)
     handlers = [span for span in result.spans("block") if "http.request.method" in span.attributes]
     assert all(span.parent_id for span in handlers) and len(handlers) > 50
 
@@ -105,9 +115,7 @@ def test_reported_stalls_are_the_injected_ones(name):
     injected = [
         (e["start_unix_nano"], e["end_unix_nano"]) for e in episodes if e["kind"] == "etcd-stall"
     ]
-    stalls = json.loads(run("report", capture(name), capture(name, "audit.log"), "--json").stdout)[
-        "stalls"
-    ]
+    stalls = report(capture(name), capture(name, "audit.log"))["stalls"]
     reported = [
         (at(stall["start"]), at(stall["end"])) for stall in stalls if stall["cause"] == "etcd"
     ]
@@ -134,7 +142,7 @@ def test_inferred_pairs_agree_with_the_audit_ids(tmp_path):
         }
 
     text = capture_text("1.25.3-text-v0")
-    truth = parents(read(capture("1.25.3-text-v0")))
+    truth = parents(rebuilt("1.25.3-text-v0", False))
     assert len(truth) == len(re.findall(r'etcd3" audit-id:\w', text))
     older = re.sub(r'(etcd3") audit-id:[^,]*,(?:key:[^,]*,(?=type))?', r"\1 ", text)
     inferred = parents(read(write(tmp_path, older)))
@@ -158,14 +166,14 @@ def test_the_production_samples(tmp_path):
 
 
 def test_the_report_on_a_production_sample():
-    report = json.loads(run("report", samples()[1], "--json").stdout)
+    found = report(samples()[1])
     # It shows a cluster being set up: waits of under 1.5 s, and a webhook that fails open.
-    assert (report["verdict"], report["causes"][0]["cause"]) == ("quiet", "etcd")
-    stalls = {stall["end"][11:19]: stall for stall in report["stalls"]}
+    assert (found["verdict"], found["causes"][0]["cause"]) == ("quiet", "etcd")
+    stalls = {stall["end"][11:19]: stall for stall in found["stalls"]}
     assert stalls["19:16:54"]["clients"] == {"Helm/3.11.2": 12}
     assert stalls["19:18:26"]["requests"] == 4
-    assert "kube-system/kube-scheduler" in [lease["lease"] for lease in report["leases"]]
-    (webhook,) = report["failing_webhooks"]
+    assert "kube-system/kube-scheduler" in [lease["lease"] for lease in found["leases"]]
+    (webhook,) = found["failing_webhooks"]
     assert (webhook["name"], webhook["failed_open"]) == (
         "topology.webhook.gateway.envoyproxy.io",
         2,
@@ -175,4 +183,4 @@ def test_the_report_on_a_production_sample():
 def test_streams_that_follow_one_another_in_a_file_are_still_joined(tmp_path):
     name = "1.30.3-text-v0"
     together = write(tmp_path, capture_text(name) + capture_text(name, "audit.log"))
-    assert read(together).shape() == read(capture(name), capture(name, "audit.log")).shape()
+    assert read(together).shape() == rebuilt(name, True).shape()

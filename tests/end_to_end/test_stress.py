@@ -2,11 +2,10 @@
 
 import pytest
 from support import stress_checks
-from support.common import installed_command
 
 CHECKS = [each for each in stress_checks.CHECKS if not each.__name__.endswith("_is_quiet")]
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_it_behaves_rightly(check, tmp_path):
-    assert check(installed_command(), tmp_path)
+    assert check(tmp_path)

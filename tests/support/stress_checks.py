@@ -10,7 +10,14 @@ import subprocess
 import uuid
 from datetime import datetime, timedelta
 
+import msgspec
+
+from support.common import installed_command
+from support.forked import run_forked
+
 T0 = datetime(2026, 4, 21, 12)
+# It was the store that ran out of memory, and workers do not change what it holds.
+_ONE_JOB = "--jobs", 1
 _random = random.Random(1)
 
 
@@ -19,7 +26,7 @@ def _at(seconds):
 
 
 def _iso(seconds):
-    return f"{_at(seconds):%Y-%m-%dT%H:%M:%S.%fZ}"
+    return _at(seconds).isoformat(timespec="microseconds") + "Z"
 
 
 def _event(seconds, ms=5, verb="get", code=200, message=None, **more):
@@ -43,7 +50,7 @@ def _event(seconds, ms=5, verb="get", code=200, message=None, **more):
 
 
 def _json(value):
-    return json.dumps(value, separators=(",", ":"))
+    return msgspec.json.encode(value).decode()
 
 
 def _klog(seconds, text, caller="server.go:10", level="I"):
@@ -65,14 +72,15 @@ def _write(path, lines):
     return path
 
 
-def _run(program, *arguments):
-    command = [str(program), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+def _run(*arguments):
+    done = run_forked(list(map(str, arguments)), b"", dict(os.environ))
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    return done
 
 
-def _report(program, *arguments):
+def _report(*arguments):
     """Return the report, or an empty dict if the command failed."""
-    return json.loads(_run(program, "report", *arguments, "--json").stdout or "{}")
+    return json.loads(_run("report", *arguments, "--json").stdout or "{}")
 
 
 def _requests_in(report):
@@ -92,50 +100,50 @@ def _denials(number):
     ]
 
 
-def _shown_anywhere(program, scratch, events):
+def _shown_anywhere(scratch, events):
     log, page = _write(scratch / "audit.log", map(_json, events)), scratch / "page.html"
     commands = (["requests", "--csv"], ["report", "--json", "--html", page], ["convert"])
-    outputs = [_run(program, *each, log).stdout for each in commands] + [page.read_text()]
+    outputs = [_run(*each, log).stdout for each in commands] + [page.read_text()]
     assert outputs[0] and outputs[1]
     return "\n".join(outputs)
 
 
-def _outage(program, scratch, request):
+def _outage(scratch, request):
     """One request in twelve is `request(seconds, n)`, and fails, for all of ten minutes."""
     events = (_event(i / 10) if i % 12 else request(i / 10, i // 12) for i in range(6_000))
-    return _report(program, _write(scratch / "audit.log", map(_json, events)))["verdict"] != "quiet"
+    return _report(_write(scratch / "audit.log", map(_json, events)))["verdict"] != "quiet"
 
 
-def audit_and_access_lines_run_out_of_memory(program, scratch):
+def audit_and_access_lines_run_out_of_memory(scratch):
     """60,000 requests, each in the audit log and in a -v=3 log: 42 MB in all."""
     events = [_event(i / 60) for i in range(60_000)]
     _write(scratch / "logs/audit.log", map(_json, events))
     _write(scratch / "logs/kube-apiserver.log", (_access(i / 60, e) for i, e in enumerate(events)))
-    return _requests_in(_report(program, scratch / "logs")) == 60_000
+    return _requests_in(_report(scratch / "logs", *_ONE_JOB)) == 60_000
 
 
-def audit_copy_runs_out_of_memory(program, scratch):
+def audit_copy_runs_out_of_memory(scratch):
     """An audit log of 60,000 requests, beside a copy of it."""
     lines = [_json(_event(i / 60)) for i in range(60_000)]
     files = [_write(scratch / name, lines) for name in ("audit.log", "export.json")]
-    return _requests_in(_report(program, *files)) == 60_000
+    return _requests_in(_report(*files, *_ONE_JOB)) == 60_000
 
 
-def long_denials_run_out_of_memory(program, scratch):
+def long_denials_run_out_of_memory(scratch):
     """A webhook is installed, and then refuses 30,000 pods, each by name."""
     target = {"resource": "validatingwebhookconfigurations", "name": "kyverno"}
     events = [*map(_event, range(299)), _event(299, 5, "create", 201, objectRef=target)]
     log = _write(scratch / "audit.log", map(_json, events + _denials(30_000)))
-    return _requests_in(_report(program, log)) == 30_300
+    return _requests_in(_report(log, *_ONE_JOB)) == 30_300
 
 
-def parquet_runs_out_of_memory(program, scratch):
+def parquet_runs_out_of_memory(scratch):
     """--csv lists these 12,000 requests, so --parquet must."""
     log = _write(scratch / "audit.log", map(_json, _denials(12_000)))
-    return _run(program, "requests", log, "--parquet", scratch / "rows.parquet").returncode == 0
+    return _run("requests", log, "--parquet", scratch / "rows.parquet", *_ONE_JOB).returncode == 0
 
 
-def refused_patch_leaks_a_secret(program, scratch):
+def refused_patch_leaks_a_secret(scratch):
     """What 1.34.3 answers to a merge patch of a Secret with one value that is no base64."""
     pem = "-----BEGIN PRIVATE KEY-----\nMIGHAgEAMBMGByqGSM49\n-----END PRIVATE KEY-----\n"
     data = {
@@ -158,32 +166,30 @@ def refused_patch_leaks_a_secret(program, scratch):
         _event(i, 5, "patch", 422, message, objectRef=target, requestURI=path)
         for i, message in enumerate(messages)
     ]
-    shown = _shown_anywhere(program, scratch, events)
+    shown = _shown_anywhere(scratch, events)
     return not any(value[:40] in shown for value in data.values())
 
 
-def failed_apply_leaks_a_password(program, scratch):
+def failed_apply_leaks_a_password(scratch):
     """What 1.34.3 answers to a server-side apply of a password that YAML reads as a number."""
     message = (
         "failed to create typed patch object (/s; /v1, Kind=Secret): .stringData.password: "
         "expected string, got &value.valueUnstructured{Value:918273645}"
     )
-    return "918273645" not in _shown_anywhere(
-        program, scratch, [_event(0, 5, "patch", 500, message)]
-    )
+    return "918273645" not in _shown_anywhere(scratch, [_event(0, 5, "patch", 500, message)])
 
 
-def diff_of_arguments_leaks_a_password(program, scratch):
+def diff_of_arguments_leaks_a_password(scratch):
     """What 1.34.3 answers to a change of a pod's arguments."""
     message = (
         'Pod "p" is invalid: spec: Forbidden: pod updates may not change fields other than `...`\n'
         '@@ -8,7 +8,7 @@\n    "Command": null,\n    "Args": [\n     "--db-password",\n'
         '-    "PLANTED6"\n+    "PLANTED8"\n    ],\n    "WorkingDir": "",\n'
     )
-    return "PLANTED" not in _shown_anywhere(program, scratch, [_event(0, 5, "patch", 422, message)])
+    return "PLANTED" not in _shown_anywhere(scratch, [_event(0, 5, "patch", 422, message)])
 
 
-def no_pod_can_be_created_is_quiet(program, scratch):
+def no_pod_can_be_created_is_quiet(scratch):
     """A webhook is down, and every create of a pod, by four controllers, gets 500."""
     message = (
         'Internal error occurred: failed calling webhook "validate.policy.example": failed to call '
@@ -196,20 +202,20 @@ def no_pod_can_be_created_is_quiet(program, scratch):
         user = {"username": f"system:serviceaccount:kube-system:{makers[n % 4]}-controller"}
         return _event(seconds, 8, "create", 500, message, user=user)
 
-    return _outage(program, scratch, create)
+    return _outage(scratch, create)
 
 
-def every_kubelet_refused_is_quiet(program, scratch):
+def every_kubelet_refused_is_quiet(scratch):
     """Every request of the kubelets of 40 nodes gets 401."""
 
     def update(seconds, n):
         more = {"user": {}, "userAgent": "kubelet/v1.30.0", "sourceIPs": [f"10.0.1.{n % 40}"]}
         return _event(seconds, 2, "update", 401, stage="ResponseStarted", **more)
 
-    return _outage(program, scratch, update)
+    return _outage(scratch, update)
 
 
-def kubeadm_folders_double_the_replicas(program, scratch):
+def kubeadm_folders_double_the_replicas(scratch):
     """/var/log of two nodes, at the default verbosity."""
     for node in ("cp-a", "cp-b"):
         pod = f"kube-system_kube-apiserver-{node}_148de9c5a7a44d19e56cd9ae1a554bf6"
@@ -217,10 +223,10 @@ def kubeadm_folders_double_the_replicas(program, scratch):
         _write(scratch / "logs" / node / "pods" / pod / "kube-apiserver/0.log", lines)
         events = map(_json, map(_event, range(100)))
         _write(scratch / "logs" / node / "kubernetes/audit/audit.log", events)
-    return len(_report(program, scratch / "logs")["instances"]) == 2
+    return len(_report(scratch / "logs")["instances"]) == 2
 
 
-def one_apiserver_is_every_replica(program, scratch):
+def one_apiserver_is_every_replica(scratch):
     """One apiserver's two logs must give the same reason from two folders as from one."""
     said = (
         "apiserver received an error that is not an metav1.Status: context.deadlineExceededError{}"
@@ -244,12 +250,12 @@ def one_apiserver_is_every_replica(program, scratch):
             _write(scratch / log / "kube-apiserver.log", [*lines, _klog(600, "the end")]),
             _write(scratch / audit / "audit.log", map(_json, events)),
         )
-        episodes = _report(program, *files)["episodes"]
+        episodes = _report(*files)["episodes"]
         reasons.append([each["reason"] for each in episodes if each["kind"] == "etcd"])
     return bool(reasons[0]) and reasons[0] == reasons[1]
 
 
-def quota_comes_before_the_filters(program, scratch):
+def quota_comes_before_the_filters(scratch):
     """One user's ten failures, in a flood of others', are what --where asks for."""
     events = (
         _event(
@@ -258,18 +264,18 @@ def quota_comes_before_the_filters(program, scratch):
         for i in range(1_000)
     )
     log = _write(scratch / "audit.log", map(_json, events))
-    done = _run(program, "convert", log, "--where", "user=u77")
+    done = _run("convert", log, "--where", "user=u77")
     return "u77" in done.stdout and "no request matches" not in done.stderr
 
 
-def closed_pipe_passes_the_check(program, scratch):
+def closed_pipe_passes_the_check(scratch):
     """As in `report --fail-on incident | head`, under pipefail."""
     events = (
         _event(i / 5, 34_000, "update", 504) if 1000 <= i < 1100 else _event(i / 5)
         for i in range(2_000)
     )
     command = [
-        program,
+        installed_command(),
         "report",
         _write(scratch / "audit.log", map(_json, events)),
         "--fail-on",
@@ -284,17 +290,17 @@ def closed_pipe_passes_the_check(program, scratch):
     return done.returncode == 4
 
 
-def min_duration_fails_the_objective(program, scratch):
+def min_duration_fails_the_objective(scratch):
     """Three of 3,000 gets took 1.5 s, so the 99th percentile is 5 ms. It may refuse to judge."""
     events = (_event(i / 5, 1500 if i % 1000 == 500 else 5) for i in range(3_000))
     log = _write(scratch / "audit.log", map(_json, events))
-    done = _run(program, "report", log, "--min-duration", "500ms", "--fail-on", "slo")
+    done = _run("report", log, "--min-duration", "500ms", "--fail-on", "slo")
     return done.returncode in (0, 2) and "objectives are missed" not in " ".join(
         done.stdout.split()
     )
 
 
-def aggregated_server_is_taken_for_a_copy(program, scratch):
+def aggregated_server_is_taken_for_a_copy(scratch):
     """An aggregated server logs the audit id that it was passed. kube-apiserver served 200."""
     route = {
         "requestURI": "/apis/route.openshift.io/v1/routes",
@@ -307,16 +313,16 @@ def aggregated_server_is_taken_for_a_copy(program, scratch):
     ]
     _write(scratch / "logs/kube-apiserver/m0-audit.log", map(_json, front))
     _write(scratch / "logs/openshift-apiserver/m0-audit.log", map(_json, behind))
-    return max(each["requests"] for each in _report(program, scratch / "logs")["instances"]) == 200
+    return max(each["requests"] for each in _report(scratch / "logs")["instances"]) == 200
 
 
-def clock_step_is_a_traceback(program, scratch):
+def clock_step_is_a_traceback(scratch):
     """The clock is set right, from 1971, while ten requests are under way."""
     stepped = [
         _event(60, requestReceivedTimestamp="1971-01-02T00:00:00.000000Z") for _ in range(10)
     ]
     log = _write(scratch / "audit.log", map(_json, [*map(_event, range(50)), *stepped]))
-    runs = [_run(program, *each, log) for each in (["report"], ["requests", "--by", "verb"])]
+    runs = [_run(*each, log) for each in (["report"], ["requests", "--by", "verb"])]
     return all(each.stdout and "Traceback" not in each.stderr for each in runs)
 
 

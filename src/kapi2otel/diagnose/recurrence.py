@@ -1,5 +1,6 @@
 """Making one episode of trouble that came back, however often."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from statistics import median_low
 
@@ -14,6 +15,7 @@ from kapi2otel.model.units import MINUTE, SECOND
 # A blip of less than this share of the worst is not the same fault, unless it lies close by.
 _COMPARABLE = 0.1
 _CLOSE, _FARTHEST = 30 * SECOND, 10 * MINUTE
+_STALLS = "etcd", "heavy_client", "timeouts"  # these look alike, whatever is behind them
 
 
 def merge_recurrences(episodes: list[Episode], scene: Scene) -> list[Episode]:
@@ -44,8 +46,17 @@ def _alike(episodes: list[Episode]) -> Iterator[list[Episode]]:
             yield [episode]
         else:
             groups.setdefault(_key(episode), []).append(episode)
-    for group in groups.values():
-        yield from _by_size(group)
+    stalls = [each for each in episodes if each.kind in _STALLS and not each.is_chronic]
+    for key, group in groups.items():
+        # A stall with another cause in between shows that these need not be one fault either.
+        others = [each for each in stalls if _key(each) != key and (each.is_major or each.reason)]
+        is_a_stall = group[0].kind in _STALLS and group[0].follows is None
+        between = sorted(each.start for each in others) if is_a_stall else []
+        unbroken: dict[int, list[Episode]] = {}
+        for episode in group:
+            unbroken.setdefault(bisect_left(between, episode.start), []).append(episode)
+        for run in unbroken.values():
+            yield from _by_size(run)
 
 
 def _by_size(episodes: list[Episode]) -> Iterator[list[Episode]]:

@@ -194,4 +194,4 @@ def test_a_crash_loop_counts_its_crashes_and_quotes_their_error_once(tmp_path):
 
 
 def test_quiet_under_a_filter_does_not_clear_the_rest(day):
-    assert "no incident within the filters" in first_screen(day, "--until", "00:10")
+    assert "answered well within the filters" in first_screen(day, "--until", "00:10")

@@ -199,7 +199,7 @@ def test_a_flood_of_an_error_that_no_rule_knows_is_quoted(tmp_path):
     write(tmp_path, logs.klog(START, "fine") + "".join(lines))
     result = report(tmp_path)
     assert result["verdict"] == "cannot_tell"
-    assert all(part in result["finding"][0] for part in ("150 times", "the flux", "not understood"))
+    assert all(part in result["finding"][0] for part in ("150 times", "the flux", "no rule"))
 
 
 def test_a_fatal_line_is_an_incident_whatever_it_says(tmp_path):

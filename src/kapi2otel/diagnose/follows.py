@@ -17,9 +17,6 @@ from kapi2otel.model.units import SECOND
 Explains = Callable[[Episode, Episode], bool]
 
 
-_BEGIN_UNSEEN = "slower", "lease_stopped", "leader_lost"
-
-
 def _share_a_replica(cause: Episode, effect: Episode) -> bool:
     return not cause.instances or not set(cause.instances).isdisjoint(effect.instances)
 
@@ -76,7 +73,7 @@ def _ended_it(cause: Episode, restart: Episode) -> bool:
     if cause.kind == "exhausted":
         is_its_own = (cause.subject, cause.instances) == (restart.subject, restart.instances)
         return is_its_own and is_meanwhile and seen <= cause.end + BACK_OFF
-    if restart.evidence.of(reason="not_ready"):  # systemd gave up waiting for it
+    if restart.evidence.of(reason="start_timed_out"):  # systemd gave up waiting for it
         is_meanwhile = cause.start <= restart.end and restart.start <= cause.end + BACK_OFF
         return cause.is_major and is_meanwhile
     if not _share_a_replica(cause, restart):
@@ -125,7 +122,7 @@ def _of_etcd(episode: Episode) -> bool:
     """A member logs so little that a kill which left no line cannot be dated."""
     if episode.reason == "reboot":
         return ETCD in episode.services
-    is_ended_for_it = episode.evidence.of(reason="not_ready")
+    is_ended_for_it = episode.evidence.of(reason="start_timed_out")
     return ETCD in episode.services and not episode.is_presumed and not is_ended_for_it
 
 
@@ -253,7 +250,7 @@ def link(episodes: list[Episode]) -> None:
             for kind in each.causes.split()
             for cause in _likeliest_first(by_kind[kind].overlapping(since, until), effect)
             if each.if_cause(cause) and each.explains(cause, effect) and cause.root() is not effect
-            if cause.start <= effect.start + TRAIL or _has_a_vague_start(effect)
+            if cause.start <= effect.start + BLIP or _has_a_vague_start(effect)
         )
         effect.follows = next(explaining, None)
     for effect in new.items:
@@ -270,9 +267,10 @@ def _likeliest_first(causes: list[Episode], effect: Episode) -> list[Episode]:
 
 
 def _has_a_vague_start(episode: Episode) -> bool:
-    """Its start is the last time that all seemed well, or its first warning."""
-    is_a_loop = episode.kind == "restart" and episode.occurrences > 1
-    return episode.is_presumed or is_a_loop or episode.kind in _BEGIN_UNSEEN
+    """Its start is only the last time that all seemed well, or the first of many."""
+    if episode.kind == "restart":
+        return episode.is_presumed or episode.occurrences > 1
+    return episode.kind in ("slower", "lease_stopped")
 
 
 def _put_in_order(effect: Episode) -> None:

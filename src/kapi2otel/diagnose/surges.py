@@ -71,7 +71,7 @@ FROM (
 """
 
 
-class Stream(NamedTuple):
+class RequestStream(NamedTuple):
     id: int
     user: str
     verb: str
@@ -86,7 +86,7 @@ class Stream(NamedTuple):
 
 @dataclass
 class StreamShift:
-    stream: Stream
+    stream: RequestStream
     kind: Literal["surge", "errors", "silence"]
     start: int
     end: int
@@ -113,7 +113,9 @@ def find_stream_shifts(store: Store, ticks: Ticks, *, is_filtered: bool) -> list
         query = _CANDIDATES.format(
             promising=promising.format(ticks=ticks.total), long_life=_long_life(ticks)
         )
-        found += [shift for each in store.typed(Stream, query) if (shift := find(each, ticks))]
+        found += [
+            shift for each in store.typed(RequestStream, query) if (shift := find(each, ticks))
+        ]
     return sorted(_uncommon(found), key=lambda each: -each.weight)
 
 
@@ -122,14 +124,14 @@ def _long_life(ticks: Ticks) -> int:
     return ticks.total * ticks.width // FEW
 
 
-def _surge(stream: Stream, ticks: Ticks) -> StreamShift | None:
+def _surge(stream: RequestStream, ticks: Ticks) -> StreamShift | None:
     # The lower level finds a surge that fills most of the input, the higher one in a busy hour.
     mean = sum(number for _, number in stream.counts) / ticks.total
     found = (_surge_above(level * mean, stream, ticks) for level in (1.05, SURGE))
     return max(filter(None, found), key=lambda each: each.weight, default=None)
 
 
-def _surge_above(level: float, stream: Stream, ticks: Ticks) -> StreamShift | None:
+def _surge_above(level: float, stream: RequestStream, ticks: Ticks) -> StreamShift | None:
     best = _busiest(stream.counts, level)
     if best.excess <= 0 or _comes_all_along(best, stream.counts, level):
         return None
@@ -194,7 +196,7 @@ def _surprise(inside: int, outside: int, share_of_time: float) -> float:
     return sum(number * math.log(number / (total * share)) for number, share in parts if number)
 
 
-def _silence(stream: Stream, ticks: Ticks) -> StreamShift | None:
+def _silence(stream: RequestStream, ticks: Ticks) -> StreamShift | None:
     active = [tick for tick, _ in stream.counts]
     pauses = sorted((later - tick, tick) for tick, later in pairwise([*active, ticks.total]))
     (longest, last), (usual, _) = pauses[-1], pauses[-2]

@@ -61,12 +61,12 @@ WITH logs AS (
 )
 SELECT lines.id, hash(service, regexp_replace(pattern, {literal(_NAME)}, '', 'g')) AS message,
     time, service, instance, severity, log_first, log_lines, pattern[-{_ENDING}:] AS ending,
-    -- The last line of a log that is cut off, or that says little, is only the latest.
-    time >= log_last - {SECOND} AND (regexp_matches(says, {literal(_EXITS)}) OR (
-        severity >= {ERROR} AND {{input_end}} - log_last > greatest(
-            {START_UP}, {MANY} * (log_last - log_first) / log_lines
-        ) AND log_lines >= {FLOOD}
-    )) AS is_last,
+    -- The last line of one log among many, all cut off at once, is only the latest.
+    (time >= log_last - {SECOND} AND regexp_matches(says, {literal(_EXITS)}))
+        OR (time = log_last AND (SELECT count(*) FROM logs) = 1)
+        OR (severity >= {ERROR} AND (service, instance, time) IN (
+            SELECT service, instance, time FROM last_lines
+        )) AS is_last,
     coalesce(match.kind IN {literal(_EVERYDAY)}, false) AS is_harmless,
     -- Every process complains as a host starts and stops, and as it starts itself.
     EXISTS (FROM turns WHERE time BETWEEN turns.start AND turns."end")
@@ -113,6 +113,14 @@ class _Turn(msgspec.Struct, gc=False):
 
     start: int
     end: int
+
+
+class _LastLine(msgspec.Struct, gc=False):
+    """When a process was last heard of, before it started again with no shutdown."""
+
+    service: str
+    instance: str
+    time: int
 
 
 class _Group(NamedTuple):
@@ -203,6 +211,7 @@ def find_unexplained(
     start, end = (min((e.first for e in logs), default=0), max((e.last for e in logs), default=0))
     window = in_window(select, "time", "time")
     store.add_table("turns", _Turn, _turns(scene, end))
+    store.add_table("last_lines", _LastLine, _last_lines(episodes))
     store.run(_CANDIDATES.format(window=window, input_start=start, input_end=end))
     groups = store.typed(_Group, _GROUPS.format(input_end=min(end, select.until)))
     groups = _ranked(list(filter(_is_worth_a_row, groups)))[:most]
@@ -232,6 +241,11 @@ def _explained(episodes: list[Episode]) -> list[_Explained]:
         for kind in {each.kind for each in episode.evidence.items}
         | set(_TOLD_WITH.get(episode.kind, ()))
     ]
+
+
+def _last_lines(episodes: list[Episode]) -> list[_LastLine]:
+    kills = [each for each in episodes if each.reason == "crash" and each.is_presumed]
+    return [_LastLine(each.services[0], each.instances[0], each.start) for each in kills]
 
 
 def _turns(scene: Scene, input_end: int) -> list[_Turn]:

@@ -7,7 +7,7 @@ from kapi2otel.model import words
 from kapi2otel.model.text import printable
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Fit, Table
-from kapi2otel.report.outline import Caveats, Headline, Listing, Size, outline
+from kapi2otel.report.outline import Bullets, Caveats, Headline, Size, outline
 from kapi2otel.report.screen import Story
 
 _MARK = "<!-- kapi2otel report -->"  # so that a later run does not take the file for a log
@@ -33,7 +33,7 @@ def _lines(report: Report, top: int | None) -> Iterator[str]:
                 yield f"# {_text(part.text)}"
             case Story():
                 yield from _story(part, report)
-            case Listing():
+            case Bullets():
                 yield from _listing(part)
             case Table():
                 yield from _table(part)
@@ -58,7 +58,7 @@ def _story(story: Story, report: Report) -> Iterator[str]:
             yield f"  - {_cited(each.says, report.context.short(each.place))}"
 
 
-def _listing(listing: Listing) -> Iterator[str]:
+def _listing(listing: Bullets) -> Iterator[str]:
     yield from (f"## {listing.title}", "")
     for item in listing.items:
         when = f"**{item.when}:** " if item.when else ""

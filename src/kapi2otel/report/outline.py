@@ -8,7 +8,7 @@ from kapi2otel.model import words
 from kapi2otel.report import screen
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Table
-from kapi2otel.report.screen import Item, Story
+from kapi2otel.report.screen import Bullet, Story
 
 _MOST_MINOR = 3
 
@@ -30,9 +30,9 @@ class Headline(NamedTuple):
     verdict: str
 
 
-class Listing(NamedTuple):
+class Bullets(NamedTuple):
     title: str
-    items: list[Item]
+    items: list[Bullet]
     unlisted: int
 
 
@@ -40,7 +40,7 @@ class Caveats(NamedTuple):
     texts: list[str]
 
 
-Part = Headline | Story | Listing | Table | Caveats | str
+Part = Headline | Story | Bullets | Table | Caveats | str
 
 
 def outline(report: Report, size: Size) -> Iterator[Part]:
@@ -67,14 +67,14 @@ def outline(report: Report, size: Size) -> Iterator[Part]:
         yield Caveats(caveats)
 
 
-def _listings(report: Report, size: Size) -> Iterator[Listing]:
+def _listings(report: Report, size: Size) -> Iterator[Bullets]:
     shown, context = report.screen, report.context
 
-    def listing(title: str, items: list[Item], most: int = size.lines) -> Listing:
-        return Listing(title, items[:most], max(0, len(items) - most))
+    def listing(title: str, items: list[Bullet], most: int = size.lines) -> Bullets:
+        return Bullets(title, items[:most], max(0, len(items) - most))
 
-    def line_of(episode: Episode) -> Item:
-        return Item("", f"{screen.when(episode, context.input.time)}, {episode.what}")
+    def line_of(episode: Episode) -> Bullet:
+        return Bullet("", f"{screen.when(episode, context.input.time)}, {episode.what}")
 
     further = [line_of(story.episode) for story in shown.stories[size.stories :]]
     yield listing(words.counted(len(further), "more incident").capitalize(), further)
@@ -82,9 +82,9 @@ def _listings(report: Report, size: Size) -> Iterator[Listing]:
     yield listing("Unusual traffic", [screen.shift_item(each, context) for each in shown.shifts])
     messages = [screen.message_item(each, context) for each in shown.messages]
     yield listing("Errors that no episode explains", messages)
-    yield listing(shown.chronic_title, [Item("", each.what) for each in shown.chronic])
+    yield listing(shown.chronic_title, [Bullet("", each.what) for each in shown.chronic])
 
-    minor = [Item("", text) for text in shown.restarts] + list(map(line_of, shown.minor))
+    minor = [Bullet("", text) for text in shown.restarts] + list(map(line_of, shown.minor))
     most = size.lines if size.is_whole else min(size.lines, _MOST_MINOR)
     if shown.stories and not size.is_whole:  # beside an incident, a blip is not worth a line
         lasting = sum(each.kind == "slower" for each in shown.minor)

@@ -40,7 +40,7 @@ class Story(NamedTuple):
     facts: list[Fact]
 
 
-class Item(NamedTuple):
+class Bullet(NamedTuple):
     """A line of a list."""
 
     when: str
@@ -119,23 +119,23 @@ def _is_told(shift: Shift) -> bool:
     return shift.episode is not None and shift.episode.root().is_incident
 
 
-def change_item(change: Change, context: Context) -> Item:
+def change_item(change: Change, context: Context) -> Bullet:
     place = context.short(f"{change.file}:{change.line}")
-    return Item(clock(change.time, context.input.time), change.text, place)
+    return Bullet(clock(change.time, context.input.time), change.text, place)
 
 
-def shift_item(shift: Shift, context: Context) -> Item:
+def shift_item(shift: Shift, context: Context) -> Bullet:
     start, end = (clock(each, context.input.time) for each in (shift.start, shift.end))
-    return Item(f"{start} to {end}", shift.text, context.short(f"{shift.file}:{shift.line}"))
+    return Bullet(f"{start} to {end}", shift.text, context.short(f"{shift.file}:{shift.line}"))
 
 
-def message_item(message: Unexplained, context: Context) -> Item:
+def message_item(message: Unexplained, context: Context) -> Bullet:
     first, last = (clock(each, context.input.time) for each in (message.first, message.last))
     period = f"from {first} to {'the end' if message.lasts_to_the_end else last}"
     is_at_once = message.last - message.first < SECOND
     when = f"{words.times(message.count)} {f'at {first}' if is_at_once else period}"
     text = f"{message.service}: {words.shortened(message.text, _LONGEST_QUOTE)}"
-    return Item(when, text, context.short(f"{message.file}:{message.line}"))
+    return Bullet(when, text, context.short(f"{message.file}:{message.line}"))
 
 
 def clock(moment: int, time: TimeRange) -> str:

@@ -11,7 +11,7 @@ from kapi2otel.display.printing import COLOURS, indented, plain
 from kapi2otel.model import words
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import Cell, Fit, Table
-from kapi2otel.report.outline import Caveats, Headline, Listing, Size, outline
+from kapi2otel.report.outline import Bullets, Caveats, Headline, Size, outline
 from kapi2otel.report.screen import Story
 
 # The first of these that fits is taken.
@@ -48,7 +48,7 @@ def _draw(console: Console, report: Report, size: Size) -> None:
                 console.print()
                 for fact in part.facts:
                     indented(console, _cited(plain(fact.text), fact.place), 11, f"  {fact.label}")
-            case Listing():
+            case Bullets():
                 _draw_listing(console, part)
             case Table():
                 _draw_table(console, part)
@@ -62,7 +62,7 @@ def _cited(text: Text, place: str) -> Text:
     return text + plain(f"  ({place})", "dim") if place else text
 
 
-def _draw_listing(console: Console, listing: Listing) -> None:
+def _draw_listing(console: Console, listing: Bullets) -> None:
     title = Text.assemble((listing.title, "bold"))
     if listing.unlisted:
         title.append(f"  ({listing.unlisted:,} more: see --top)", "dim")

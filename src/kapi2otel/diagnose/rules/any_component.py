@@ -170,7 +170,7 @@ ENDS = [
         Kind.CRASHED,
         "start operation timed out",
         pattern=_UNIT,
-        reason="not_ready",
+        reason="start_timed_out",
         example="k3s.service: start operation timed out. Terminating.",
     ),
     Rule(

@@ -4,11 +4,19 @@ import json
 
 import pytest
 from support import check_cases
-from support.common import CASES, FAILURES, REVIEW_CASES, invoke, report
+from support.common import (
+    CASES,
+    FAILURES,
+    PUBLIC_CASES,
+    REVIEW_CASES,
+    UPSTREAM_CASES,
+    invoke,
+    report,
+)
 
 EXPECTED = [
     pytest.param(folder, name, case, id=name)
-    for folder in (CASES, FAILURES, REVIEW_CASES)
+    for folder in (CASES, FAILURES, REVIEW_CASES, PUBLIC_CASES, UPSTREAM_CASES)
     for name, case in json.loads((folder / "cases.json").read_text()).items()
 ]
 
@@ -25,8 +33,8 @@ def test_a_small_case_with_a_known_result(folder, name, case, tmp_path, monkeypa
     )
     facts |= check_cases.facts_of_report(report(*arguments))
     facts["exit"] = [0]
-    if "text_absent" in case["expect"]:
-        facts["text_absent"] = invoke("report", *arguments).stdout
+    if {"text_absent", "text_present"} & set(case["expect"]):
+        facts["text_absent"] = facts["text_present"] = invoke("report", *arguments).stdout
     assert list(check_cases.faults(case["expect"], facts)) == []
 
 

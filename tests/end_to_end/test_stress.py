@@ -3,7 +3,7 @@
 import pytest
 from support import stress_checks
 
-CHECKS = [each for each in stress_checks.CHECKS if not each.__name__.endswith("_is_quiet")]
+CHECKS = stress_checks.CHECKS
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)

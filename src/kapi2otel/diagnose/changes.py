@@ -60,7 +60,8 @@ WITH others AS MATERIALIZED (
 ), habits AS (
     SELECT stream, bit_count(bit_or(part)) AS parts FROM others GROUP BY ALL
 ), crafts AS (
-    SELECT craft, count(DISTINCT actor) AS makers FROM others JOIN habits USING (stream)
+    SELECT craft, count(DISTINCT actor) AS makers, bit_count(bit_or(part)) AS craft_parts
+    FROM others JOIN habits USING (stream)
     WHERE parts < {{routine}} GROUP BY ALL
 ), sweeps AS (
     SELECT actor, start // {MINUTE} AS minute FROM others WHERE is_deletion GROUP BY actor, minute
@@ -71,7 +72,11 @@ SELECT id, start, actor, is_deletion,
     3 * governs::INT + 2 * is_deletion::INT + 2 * (NOT actor ^@ 'system:')::INT
         - ln(parts) - ln(coalesce(makers, 1)) AS weight
 FROM others JOIN habits USING (stream) LEFT JOIN crafts USING (craft)
-WHERE (parts < {{routine}} OR (is_deletion AND (actor, start // {MINUTE}) IN (FROM sweeps)))
+WHERE (
+    parts < {{routine}}
+        AND NOT (actor ^@ 'system:' AND makers >= {MANY} AND craft_parts >= {{routine}})
+    OR (is_deletion AND (actor, start // {MINUTE}) IN (FROM sweeps))
+)
     AND id IN (SELECT id FROM requests) AND id NOT IN {{told}}
 """
 _LINES = f"""
@@ -190,7 +195,7 @@ def _change(line: _Line, store: Store) -> Change:
     change, *others = store.typed(Change, _OBJECTS.format(ids=line.ids))
     more = _the_others(others) if others else ""
     if not others and len(line.ids) > 1:
-        more = f", and wrote it {words.times(len(line.ids) - 1)} more"
+        more = f", writing it {words.times(len(line.ids))} in all"
     if change.verb.startswith("delete") and change.resource in OWNERS_OF_PODS:
         namespace = change.name if change.resource == "namespaces" else change.namespace
         if followed := what_followed(store, namespace, change.time, change.time + 2 * MINUTE):

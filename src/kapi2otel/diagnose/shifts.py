@@ -12,7 +12,9 @@ from kapi2otel.diagnose.thresholds import BLIP, OUTAGE, RETRY_GAP, START_UP
 from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.columns import KEYS
+from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.routes import WRITES
+from kapi2otel.model.units import MINUTE
 from kapi2otel.store.schema import literal
 
 _MOST = 40  # streams, since each takes a query
@@ -40,6 +42,13 @@ WHERE start BETWEEN {{start}} AND {{end}} AND verb IN {literal(WRITES)} AND outc
     AND resource = {{resource}} AND namespace = {{namespace}} AND name = {{name}}
     AND subresource <> 'status' AND NOT by_kubernetes AND actor <> {{user}}
 GROUP BY actor ORDER BY count(*) DESC, actor
+"""
+
+
+_RENEWALS = f"""
+SELECT list(DISTINCT actor ORDER BY actor), list(DISTINCT verb ORDER BY verb),
+    if(count(DISTINCT namespace) = 1, any_value(namespace), NULL), sum({MINUTE} / usual)
+FROM stops JOIN (SELECT id, actor, verb FROM versioned WHERE id IN {{rows}}) USING (id)
 """
 
 
@@ -89,7 +98,31 @@ def find_shifts(scene: Scene, episodes: list[Episode], select: Select) -> list[S
     parts = [_part(each, scene) for each in shown[:_MOST]]
     parts = [part for part in parts if not _is_an_edge_of_the_input(part, scene)]
     groups = sorted(_together(parts), key=lambda group: -max(map(_weight, group)))
-    return [_describe(group, scene, episodes) for group in groups]
+    stops = [each for each in episodes if each.kind == "lease_stopped"]
+    leases = [_of_leases(each, scene) for each in stops[:_MOST]]
+    return [*(_describe(group, scene, episodes) for group in groups), *leases]
+
+
+def _of_leases(episode: Episode, scene: Scene) -> Shift:
+    """A lease is judged by its own time to live, and not by the ticks."""
+    rows = [each.row_id for each in episode.evidence.of(Kind.LAST_RENEWAL).items]
+    ((users, verbs, namespace, per_minute),) = scene.store.all(_RENEWALS.format(rows=literal(rows)))
+    return Shift(
+        kind="silence",
+        start=episode.start,
+        end=episode.end,
+        users=users,
+        verbs=verbs,
+        resources=["leases"],
+        namespace=namespace,
+        status=None,
+        requests=0,
+        usual_per_minute=round(per_minute, 2),
+        episode=episode,
+        text=episode.what,
+        file=episode.citations[0].file,
+        line=episode.citations[0].line,
+    )
 
 
 def _weight(part: _Part) -> float:

@@ -9,7 +9,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from kapi2otel.diagnose.thresholds import BLIP, FEW, FLOOD, MANY, OUTAGE, SEVERAL, SURGE
+from kapi2otel.diagnose.thresholds import (
+    BLIP,
+    FEW,
+    FLOOD,
+    JOB,
+    MANY,
+    OUTAGE,
+    RETRY_GAP,
+    SEVERAL,
+    SURGE,
+)
 from kapi2otel.diagnose.traffic import STREAM, Ticks
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.store.database import Store
@@ -17,7 +27,8 @@ from kapi2otel.store.database import Store
 # The logarithm of how much likelier the counts are with a surge than without. Chance gives this
 # to about one steady stream in a hundred thousand.
 _LEAST_SURPRISE = 12
-_MOST_ALIKE, _MOST_CANDIDATES = 12, 300
+_PARTS = 24
+_MOST_ALIKE, _MOST_CANDIDATES = 12, 500
 
 _COUNT = f"""
 CREATE TEMP TABLE streams AS
@@ -30,7 +41,8 @@ SELECT * FROM (
             min(start) AS first, max(start) AS last
         FROM traffic GROUP BY ALL
     )
-) WHERE total >= {MANY} AND {{is_wanted}};
+) WHERE total >= {MANY} AND {{is_wanted}}
+    AND (total >= {FLOOD} OR outcome > 0 OR user_last - user_first > {{long_life}});
 
 CREATE TEMP TABLE counts AS
 SELECT stream, tick, number FROM (
@@ -38,10 +50,17 @@ SELECT stream, tick, number FROM (
     WHERE stream IN (SELECT stream FROM streams) GROUP BY ALL
 ) JOIN ticks USING (bin)
 """
-# The chi-square of a stream's counts, less what a steady stream has.
-_UNEVEN = """
-SELECT stream, sum(number * (number - 1)) * {ticks} / sum(number) - sum(number) AS promise
-FROM counts GROUP BY stream HAVING promise > 0
+# The input is cut into parts. How far does a stream's busiest part exceed its middling one, in its
+# requests or in its busiest tick?
+_UNEVEN = f"""
+SELECT stream, ln(sum(requests)) * ln(greatest(
+    max(requests) / (1 + coalesce(max(requests, {_PARTS // 2})[{_PARTS // 2}], 0)),
+    max(peak) / (1 + coalesce(max(peak, {_PARTS // 2})[{_PARTS // 2}], 0))
+)) AS promise
+FROM (
+    SELECT stream, sum(number) AS requests, max(number) AS peak FROM counts
+    GROUP BY stream, tick * {_PARTS} // {{ticks}}
+) GROUP BY stream
 """
 # Leases have a kind of episode. A watch that is still open is in no log yet.
 _PAUSING = f"""
@@ -107,7 +126,7 @@ def find_stream_shifts(store: Store, ticks: Ticks, *, is_filtered: bool) -> list
     if ticks.total < MANY:
         return []
     is_wanted = f"stream IN (SELECT {STREAM} FROM selected)" if is_filtered else "true"
-    store.run(_COUNT.format(is_wanted=is_wanted, width=ticks.width))
+    store.run(_COUNT.format(is_wanted=is_wanted, width=ticks.width, long_life=_long_life(ticks)))
     found = []
     for promising, find in ((_UNEVEN, _surge), (_PAUSING, _silence)):
         query = _CANDIDATES.format(
@@ -133,7 +152,7 @@ def _surge(stream: RequestStream, ticks: Ticks) -> StreamShift | None:
 
 def _surge_above(level: float, stream: RequestStream, ticks: Ticks) -> StreamShift | None:
     best = _busiest(stream.counts, level)
-    if best.excess <= 0 or _comes_all_along(best, stream.counts, level):
+    if best.excess <= 0:
         return None
     inside = sum(number for tick, number in stream.counts if best.first <= tick <= best.last)
     outside = sum(number for _, number in stream.counts) - inside
@@ -151,20 +170,28 @@ def _surge_above(level: float, stream: RequestStream, ticks: Ticks) -> StreamShi
         usual_per_minute=outside * MINUTE / (rest * ticks.width),
         weight=math.log(rise) * math.log(inside),
     )
-    was_there = stream.user_first < shift.start - BLIP
-    is_known = was_there and stream.user_last - stream.user_first > _long_life(ticks)
-    shift.is_of_a_newcomer = not is_known
-    return shift if rise >= SURGE and _is_large(shift, during * ticks.width) else None
+    shift.is_of_a_newcomer = _is_a_newcomer(stream, shift.start, ticks)
+    if rise < SURGE or not _is_large(shift, during * ticks.width):
+        return None
+    return None if _comes_all_along(best, stream.counts, level) else shift
+
+
+def _is_a_newcomer(stream: RequestStream, moment: int, ticks: Ticks) -> bool:
+    age = moment - stream.user_first
+    if age < BLIP:
+        return True
+    if stream.status:  # to have been served at all is a normal, unless it is one job's
+        return age < JOB and stream.user_first > ticks.starts[0] + RETRY_GAP
+    return stream.user_last - stream.user_first <= _long_life(ticks)
 
 
 def _is_large(shift: StreamShift, length: int) -> bool:
     is_lasting = length >= OUTAGE
-    if shift.kind == "errors":  # a controller backs off, so they may be few
-        return shift.requests >= (MANY if is_lasting else FLOOD)
     # Nodes and jobs come and go, and Kubernetes' own controllers are busy in every rollout.
-    if shift.is_of_a_newcomer or shift.stream.by_kubernetes:
+    if shift.is_of_a_newcomer or (shift.stream.by_kubernetes and shift.kind == "surge"):
         return is_lasting and shift.requests >= max(FLOOD, length // SECOND)
-    return shift.requests >= (2 * MANY if is_lasting else FLOOD)
+    least = MANY if shift.kind == "errors" else 2 * MANY  # a client that fails backs off
+    return shift.requests >= (least if is_lasting else FLOOD)
 
 
 def _busiest(counts: list[tuple[int, int]], level: float) -> _Stretch:

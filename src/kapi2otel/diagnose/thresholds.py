@@ -14,6 +14,7 @@ BACK_OFF = 330 * SECOND  # The kubelet restarts a crashing container within five
 TRAIL = 3 * SECOND  # Calls that were caught in a stall end a little after it.
 LASTING = 20 * SECOND  # A new API or binding takes up to this long to work.
 OUTAGE = 30 * SECOND  # A client that is not served for this long has missed several tries.
+JOB = 10 * MINUTE  # A user who has been there for less may be one job of a build.
 LONG_INPUT = 30 * MINUTE  # A shorter input may be the middle of an outage.
 FEW = 3  # Fewer than this may be chance.
 SEVERAL = 5  # This many are more than one client's retries.

@@ -29,8 +29,8 @@ from kapi2otel.store.schema import literal
 from kapi2otel.store.views import in_window
 
 _MOST_GROUPS, _MOST_COMPARED = 2_000, 200
-# In quotes, or with a dot. Lines that differ in no more than such names are one message.
-_NAME = r'"[^" ]*"|[\w*-]+\.[\w.-]+'
+# A name in quotes or with a dot, or a number. Lines that differ in no more are one message.
+_NAME = r'"[^" ]*"|[\w*-]+\.[\w.-]+|[\d*]+'
 _WORD = re.compile(r"[\w.*%@+/-]+")
 _EXITS = r"(?i)\b(exiting|giving up|aborting|terminating|fatal)\b"
 _ENDING = 40  # characters. A Go error ends with its cause

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.diagnose.thresholds import BACK_OFF, FEW, MANY, OUTAGE, SEVERAL, TRAIL
+from kapi2otel.diagnose.thresholds import BACK_OFF, FEW, JOB, MANY, OUTAGE, SEVERAL, TRAIL
 from kapi2otel.diagnose.traffic import PROGRAM, SUCCEEDED
 from kapi2otel.model.places import CONTROLLERS
-from kapi2otel.model.units import HOUR, MINUTE, SECOND
+from kapi2otel.model.units import HOUR, SECOND
 from kapi2otel.store.schema import literal
 
 _FAILED = """
@@ -33,7 +33,6 @@ FROM ended
 WHERE {SUCCEEDED} AND start BETWEEN {{start}} - {HOUR} AND {{end}} + {BACK_OFF}
     AND (hash(actor, {_ASKED}) IN (FROM failed) OR hash(client, {_ASKED}) IN (FROM failed))
 """
-_STEADY_FOR = 10 * MINUTE  # longer than most jobs of a build last
 
 _CREATES_A_POD = "verb = 'create' AND resource = 'pods' AND subresource = ''"
 # The kubelets count by their addresses, since a 401 names no user.
@@ -94,7 +93,7 @@ def is_shut_out(evidence: EvidenceSet, record: Served) -> bool:
 
 def was_steady(evidence: EvidenceSet, record: Served, scene: Scene) -> bool:
     """Tell whether it had been served so regularly that the same silence would stand out."""
-    since = max(scene.period_of(evidence).start, evidence.start - _STEADY_FOR)
+    since = max(scene.period_of(evidence).start, evidence.start - JOB)
     times = sorted([since, *record.seconds_before, evidence.start])
     longest = max(later - time for time, later in pairwise(times) if later >= since)
     return len(record.seconds_before) >= SEVERAL and 2 * longest <= evidence.length

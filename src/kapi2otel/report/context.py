@@ -13,7 +13,8 @@ from kapi2otel.store.database import Store
 from kapi2otel.store.views import ENTRIES
 
 _SLOW = f"""
-SELECT count(*) FILTER (is_slow), count(*) FILTER (is_slow AND duration >= {LONG}), count(*)
+SELECT count(*) FILTER (is_slow),
+    count(*) FILTER (is_slow AND duration >= {LONG} AND id NOT IN (SELECT id FROM hit)), count(*)
 FROM requests
 """
 

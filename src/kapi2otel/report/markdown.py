@@ -64,7 +64,7 @@ def _listing(listing: Bullets) -> Iterator[str]:
         when = f"**{item.when}:** " if item.when else ""
         yield f"- {when}{_cited(item.text, item.place)}"
     if listing.unlisted:
-        yield f"- {listing.unlisted:,} more: see `--top`."
+        yield "- There are more: see `--top`."
 
 
 def _table(table: Table) -> Iterator[str]:

@@ -33,7 +33,7 @@ class Headline(NamedTuple):
 class Bullets(NamedTuple):
     title: str
     items: list[Bullet]
-    unlisted: int
+    unlisted: int  # or more: a list is cut before it comes here
 
 
 class Caveats(NamedTuple):
@@ -78,8 +78,10 @@ def _listings(report: Report, size: Size) -> Iterator[Bullets]:
 
     further = [line_of(story.episode) for story in shown.stories[size.stories :]]
     yield listing(words.counted(len(further), "more incident").capitalize(), further)
-    yield listing("Changes", [screen.change_item(each, context) for each in shown.changes])
-    yield listing("Unusual traffic", [screen.shift_item(each, context) for each in shown.shifts])
+    changes = listing("Changes", [screen.change_item(each, context) for each in shown.changes])
+    shifts = listing("Unusual traffic", [screen.shift_item(each, context) for each in shown.shifts])
+    # Without an incident, a shift is the nearest thing to a story.
+    yield from (changes, shifts) if shown.stories else (shifts, changes)
     messages = [screen.message_item(each, context) for each in shown.messages]
     yield listing("Errors that no episode explains", messages)
     yield listing(shown.chronic_title, [Bullet("", each.what) for each in shown.chronic])

@@ -12,6 +12,7 @@ from kapi2otel.diagnose.diagnosis import Diagnosis
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import Intervals
 from kapi2otel.diagnose.shifts import Shift
+from kapi2otel.diagnose.thresholds import BLIP, MANY
 from kapi2otel.diagnose.unexplained import Unexplained
 from kapi2otel.model import words
 from kapi2otel.model.places import CONTROL_PLANE
@@ -73,7 +74,9 @@ def screen_of(context: Context) -> Screen:
         if each.reason == "shutdown" and each.services in ([name] for name in CONTROL_PLANE)
     ]
     chronic = [each for each in others if each.is_chronic]
-    minor = [each for each in others if not each.is_chronic and each not in clean]
+    shifts = [each for each in diagnosis.shifts if not _is_told(each)]
+    shown = [*chronic, *clean, *(each.episode for each in shifts)]
+    minor = [each for each in others if each not in shown]
     is_unrelated = stories and not any(_got_worse(each, diagnosis) for each in diagnosis.incidents)
     verdict = diagnosis.verdict
     notes, is_unsure = verdict.notes, verdict.word == "cannot_tell"
@@ -86,8 +89,12 @@ def screen_of(context: Context) -> Screen:
         headline=stories[0].headline if stories else _headline(context),
         notes=notes,
         stories=stories,
-        changes=[each for each in diagnosis.changes if each.audit_id not in told],
-        shifts=[each for each in diagnosis.shifts if not _is_told(each)],
+        changes=[
+            change
+            for change in diagnosis.changes
+            if change.audit_id not in told and not any(_is_part_of(each, change) for each in shifts)
+        ],
+        shifts=shifts,
         messages=[
             each
             for each in diagnosis.unexplained
@@ -117,6 +124,11 @@ def _headline(context: Context) -> str:
 
 def _is_told(shift: Shift) -> bool:
     return shift.episode is not None and shift.episode.root().is_incident
+
+
+def _is_part_of(shift: Shift, change: Change) -> bool:
+    is_alike = change.user in shift.users and change.resource in shift.resources
+    return is_alike and change.count >= MANY and shift.start - BLIP <= change.time <= shift.end
 
 
 def change_item(change: Change, context: Context) -> Bullet:

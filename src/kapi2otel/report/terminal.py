@@ -65,7 +65,7 @@ def _cited(text: Text, place: str) -> Text:
 def _draw_listing(console: Console, listing: Bullets) -> None:
     title = Text.assemble((listing.title, "bold"))
     if listing.unlisted:
-        title.append(f"  ({listing.unlisted:,} more: see --top)", "dim")
+        title.append("  (more with --top)", "dim")
     console.print(title)
     for item in listing.items:
         when = plain(f"{item.when}  " if item.when else "", "cyan")

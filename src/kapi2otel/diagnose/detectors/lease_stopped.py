@@ -38,10 +38,11 @@ WITH renewals AS MATERIALIZED (
     FROM renewals SEMI JOIN paused USING (lease)
     GROUP BY lease HAVING count(*) >= {SEVERAL} AND usual[2] <= {_JITTER} * usual[1]
 )
-SELECT id, instance, namespace, name, paused.start AS renewed, paused.start + usual[1] AS due,
+SELECT id, instance, namespace, name, habits.usual[1] AS usual, paused.start AS renewed,
+    renewed + habits.usual[1] AS due,
     coalesce(resumed, {{input_end}}) AS until, resumed IS NULL AS is_for_good
 FROM paused JOIN habits USING (lease) JOIN all_requests USING (id)
-WHERE until - renewed >= {SURGE} * usual[1] AND id IN (SELECT id FROM matched)
+WHERE until - renewed >= {SURGE} * habits.usual[1] AND id IN (SELECT id FROM matched)
 ORDER BY due, id LIMIT {_MOST}
 """
 _IS_ITS_NODE = f"stops.namespace = '{_OF_NODES}' AND resource = 'nodes' AND other.name = stops.name"
@@ -66,20 +67,20 @@ SELECT stops.id, instance, stops.namespace, stops.name, due, until, is_for_good,
     EXISTS (FROM others other WHERE {_IS_ITS_NODE} AND NOT by_kubernetes
         AND start BETWEEN renewed - {HOUR} AND due
         AND (program = 'kubectl'
-            OR actor IN (SELECT actor FROM others WHERE subresource = 'eviction')))
-FROM stops
--- It was removed
-WHERE NOT EXISTS (FROM others other WHERE {_IS_ITS_NODE} AND verb = 'delete' AND {_IS_SOON})
-    AND NOT EXISTS (FROM others other WHERE resource = 'namespaces' AND verb = 'delete'
+            OR actor IN (SELECT actor FROM others WHERE subresource = 'eviction'))),
+    -- the node, the lease or its namespace was deleted
+    EXISTS (FROM others other WHERE {_IS_ITS_NODE} AND verb = 'delete' AND {_IS_SOON})
+    OR EXISTS (FROM others other WHERE resource = 'namespaces' AND verb = 'delete'
         AND other.name = stops.namespace AND {_IS_SOON})
-    AND NOT EXISTS (FROM others other WHERE resource = 'leases' AND verb ^@ 'delete'
+    OR EXISTS (FROM others other WHERE resource = 'leases' AND verb ^@ 'delete'
         AND other.namespace = stops.namespace AND other.name IN (stops.name, '') AND {_IS_SOON})
-    -- A candidate that only looks at the lease has seen another hold it, on a replica not given.
-    AND (stops.namespace = '{_OF_NODES}' OR {FEW} > (
-        SELECT count(*) FROM others other WHERE resource = 'leases' AND verb = 'get'
-            AND other.namespace = stops.namespace AND other.name = stops.name
-            AND start BETWEEN renewed + {NODE_GRACE} // 2 AND until
-    ))
+FROM stops
+-- A candidate that only looks at the lease has seen another hold it, on a replica not given.
+WHERE stops.namespace = '{_OF_NODES}' OR {FEW} > (
+    SELECT count(*) FROM others other WHERE resource = 'leases' AND verb = 'get'
+        AND other.namespace = stops.namespace AND other.name = stops.name
+        AND start BETWEEN renewed + {NODE_GRACE} // 2 AND until
+)
 """
 _REMOVED_PODS = f"""
 SELECT count(DISTINCT (namespace, name)) FROM traffic
@@ -98,6 +99,7 @@ class _Stop(NamedTuple):
     is_for_good: bool
     mark: int | None  # the row in which Kubernetes marked the node
     was_drained: bool
+    was_removed: bool
 
 
 def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
@@ -106,14 +108,19 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     scene.store.run(_STOPS.format(input_end=scene.ticks.end_of(-1)))
     if not scene.store.value("SELECT count(*) FROM stops"):
         return
+    every = scene.store.typed(_Stop, _WHAT_ELSE)
     stops = [
         stop
-        for stop in scene.store.typed(_Stop, _WHAT_ELSE)
-        if scene.coverage.goes_on(stop.instance, stop.start, stop.end, NODE_GRACE - BLIP)
-        and not stop.was_drained
+        for stop in every
+        if not (stop.was_drained or stop.was_removed)
+        and scene.coverage.goes_on(stop.instance, stop.start, stop.end, NODE_GRACE - BLIP)
     ]
+    nodes_do_go = any(stop.was_removed and stop.namespace == _OF_NODES for stop in every)
     for together in _together([each for each in stops if each.namespace == _OF_NODES]):
-        yield _of_nodes(together, scene)
+        # The input may end before a node's removal.
+        may_go = all(each.is_for_good and each.end - each.start < BACK_OFF for each in together)
+        if not (nodes_do_go and may_go and len(together) < FEW):
+            yield _of_nodes(together, scene)
     for together in _together([each for each in stops if each.namespace != _OF_NODES]):
         yield _of_leaders(together)
 

@@ -34,7 +34,7 @@ WITH renewals AS MATERIALIZED (
 ), paused AS (
     FROM renewals WHERE coalesce(resumed, {{input_end}}) - start >= {NODE_GRACE}
 ), habits AS (
-    SELECT lease, approx_quantile(resumed - start, [0.5, 0.75]) AS usual
+    SELECT lease, approx_quantile(resumed - start, [0.25, 0.75]) AS usual
     FROM renewals SEMI JOIN paused USING (lease)
     GROUP BY lease HAVING count(*) >= {SEVERAL} AND usual[2] <= {_JITTER} * usual[1]
 )

@@ -36,7 +36,7 @@ _GOVERNING = (
     *(*WEBHOOKS, *POLICIES, *RIGHTS, *FLOW_CONTROL, "apiservices", "customresourcedefinitions"),
     *("namespaces", "nodes", "resourcequotas", "limitranges", "priorityclasses"),
 )
-_MOST_PARTS, _MOST_LINES = 64, 300
+_MOST_PARTS, _MOST_LINES, _LONGEST_FIELDS = 64, 300, 80
 
 # A review is a question. An event, a lease and a status report on something, and do not change it.
 _WRITES = f"""
@@ -93,7 +93,7 @@ FROM (
 ORDER BY ({{is_just_before}}) DESC, its_weight DESC, min(id) LIMIT {_MOST_LINES}
 """
 CHANGE = """audit_id, start, user, impersonated_user, verb, resource, subresource, namespace, name,
-    file, line"""
+    file, line, CASE WHEN verb = 'patch' THEN detail ELSE '' END"""
 # The first write of each object. One that is created under a generated name has none.
 _OBJECTS = f"""
 SELECT {CHANGE} FROM all_requests JOIN unnest({{ids}}) WITH ORDINALITY AS ids (id, place) USING (id)
@@ -122,6 +122,7 @@ class Change:
     name: str
     file: str
     line: int
+    fields: str  # that a patch set
     count: int = 1
     more: str = ""  # about the others, and what followed
 
@@ -138,8 +139,16 @@ class Change:
         return f"{path} in {self.namespace}" if is_inside else path
 
     @property
+    def deed(self) -> str:
+        return f"{self.who} {PAST_TENSE[self.verb]} {self.target}"
+
+    @property
+    def setting(self) -> str:
+        return f" ({words.shortened(self.fields, _LONGEST_FIELDS)})" if self.fields else ""
+
+    @property
     def text(self) -> str:
-        return f"{self.who} {PAST_TENSE[self.verb]} {self.target}{self.more}"
+        return f"{self.deed}{self.setting}{self.more}"
 
     def is_to_the_object_of(self, other: "Change | None") -> bool:
         own = self.resource, self.namespace, self.name

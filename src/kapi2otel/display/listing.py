@@ -16,7 +16,9 @@ from kapi2otel.store.percentiles import by_group
 
 # A spreadsheet runs a cell that begins like a formula, but not after an apostrophe.
 _FORMULA = "^ *[-=+@\t\r\uff1d\uff0b\uff0d\uff20]"
-_WIDEST_KEY = 60
+_WIDEST_KEY, _LONGEST_NOTE = 60, 300
+# "Failed" alone would be taken for every error.
+_IN_A_TABLE = {"failed": "failed (5xx)", "throttled": "throttled (429)", "refused": "refused (4xx)"}
 
 
 class Heading(NamedTuple):
@@ -31,6 +33,8 @@ _MEASURES = [
         Heading(f"{name}_ms", f"round({name} / 1e6, 3)", "number")
         for name in ("p50", "p99", "max", "total")
     ),
+    Heading("refused", "refused", "number"),
+    *(Heading(name, f'"{name}"', "time") for name in ("first", "last")),
 ]
 
 
@@ -57,7 +61,7 @@ def groups(keys: list[str]) -> Listing:
     """Count the requests that ended: in order of time if that is a key, and else the most first."""
     chosen = [KEYS[key] for key in keys]
     cells = [f'{each.sql} AS "{each.name}"' for each in chosen if each.name != "status"]
-    rows = f"SELECT {', '.join([*cells, 'status', 'latency'])} FROM listed WHERE has_ended"
+    rows = f"SELECT {', '.join([*cells, 'status', 'latency', 'start'])} FROM listed WHERE has_ended"
     order = [each.name for each in chosen if each.kind == "time"]
     order += ["requests DESC", *(f'"{key}"' for key in keys)]
     columns = [Heading(each.name, f'"{each.name}"', each.kind) for each in chosen]
@@ -103,13 +107,19 @@ def as_lines(store: Store, listing: Listing) -> Iterator[bytes]:
     for row in as_records(store, listing):
         time, took = row["time"][:23].replace("T", " "), _shown("_ms", row["duration_ms"])
         numbers = f"{time} {took:>8} {row['status'] or '–':>4}  {row['cause'] or '':<9}"
-        what = f"{row['verb'] or ''} {row['path'] or ''}{' (dry run)' * row['dry_run']}"
+        what = f"{row['verb'] or ''} {row['path'] or ''}"
+        if row["verb"] == "create" and row["name"] and not row["subresource"]:
+            what += f"/{row['name']}"
+        what += " (dry run)" if row["dry_run"] else ""
         if row["verb"] == "deletecollection" and row["query"]:  # which says what it selected
             what += f"?{row['query']}"
         who = row["user"] or row["client"]
         who += f" as {row['impersonated_user']}" if row["impersonated_user"] else ""
         audit_id = (row["audit_id"] or "")[:8]
-        yield printable(f"{numbers} {what}  {who}  {audit_id}").encode() + b"\n"
+        notes = [
+            words.shortened(row[key], _LONGEST_NOTE) for key in ("detail", "error") if row[key]
+        ]
+        yield printable("  ".join([f"{numbers} {what}", who, audit_id, *notes])).encode() + b"\n"
 
 
 def as_table(store: Store, listing: Listing) -> Iterator[bytes]:
@@ -118,7 +128,7 @@ def as_table(store: Store, listing: Listing) -> Iterator[bytes]:
     for batch in store.batches(listing.query()):
         rows = [list(map(_shown, names, row)) for row in batch]
         if not widths:
-            rows.insert(0, [name.removesuffix("_ms") for name in names])
+            rows.insert(0, [_IN_A_TABLE.get(name, name.removesuffix("_ms")) for name in names])
             widths = [min(max(map(len, cells)), _WIDEST_KEY) for cells in zip(*rows, strict=True)]
         for row in rows:
             cells = [
@@ -135,6 +145,8 @@ def _shown(name: str, value: Any) -> str:
         return f"{value:.1f} ms" if value < 10 else words.format_duration(value * MS)
     if name in ("minute", "hour"):
         return str(value)[:16].replace("T", " ")
+    if name in ("first", "last"):
+        return str(value)[5:19].replace("T", " ")
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:,}" if isinstance(value, int) else printable(value)

@@ -28,6 +28,11 @@ def mask(records: Records) -> None:
     # Most requests have one of a few queries and errors, which are searched once.
     queries = {each.query for each in records.requests}
     queries = set(filter(_holds_a_credential, queries)) if _holds_a_credential(*queries) else set()
+    detailed = [each for each in records.requests if each.detail]
+    for index in holding([each.detail for each in detailed], _HINTS, folded):
+        request, detail = detailed[index], _masked_text(detailed[index].detail)
+        records.counts[Count.MASKED] += detail != request.detail
+        request.detail = detail
     for request in records.requests:
         if request.error or request.trace or request.query in queries or "/proxy" in request.path:
             records.counts[Count.MASKED] += _mask_request(request)

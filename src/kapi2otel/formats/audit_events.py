@@ -1,4 +1,4 @@
-"""What an audit event says of its request. Its bodies are never passed on."""
+"""What an audit event says of its request."""
 
 import json
 import re
@@ -11,11 +11,11 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import inspect
 
-from kapi2otel.formats import clocks, gotext
+from kapi2otel.formats import audit_bodies, clocks, gotext
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import Source
 from kapi2otel.model.requests import Request
-from kapi2otel.model.routes import client_of, is_stream, query_facts, route_of
+from kapi2otel.model.routes import WRITES, client_of, is_stream, query_facts, route_of
 from kapi2otel.model.text import SURELY_SHORT, clip, valid_unicode
 from kapi2otel.model.units import EPOCH, FIRST_YEAR, LAST_YEAR, rfc3339
 
@@ -63,6 +63,7 @@ class AuditEvent(msgspec.Struct, gc=False, rename="camel"):
     response_status: _Status = _Status()
     object_ref: _Target | None = None
     request_object: msgspec.Raw = msgspec.Raw()
+    response_object: msgspec.Raw = msgspec.Raw()
     annotations: dict[str, str] = {}
 
     @property
@@ -183,8 +184,8 @@ def request_of(event: AuditEvent, source: Source, file: str, line: int, column: 
         request.is_stream = is_stream(verb.upper(), path, query, status)
     if status >= 400:
         _add_error(request, event)
-    if event.request_object:
-        request.is_dry_run |= _has_dry_run_option(bytes(event.request_object))
+    if event.request_object or event.response_object or target.resource == "events":
+        _add_from_bodies(request, event)
     if not notes.keys() <= _USUAL_ANNOTATIONS:
         _add_annotations(request, notes)
     if event.stage != "ResponseComplete" and not event.is_last_stage:
@@ -197,6 +198,22 @@ def _granted_by(reason: str) -> str:
     """Return the binding and the role that RBAC names as its reason to allow a request."""
     found = _ALLOWED_BY.search(reason)
     return f"{found[1]} {found[2]}" if found else ""
+
+
+def _add_from_bodies(request: Request, event: AuditEvent) -> None:
+    sent, answer = event.request_object, event.response_object
+    if request.verb not in WRITES:
+        return
+    if request.verb.startswith("delete") or request.subresource == "eviction":
+        request.is_dry_run |= _has_dry_run_option(bytes(sent))
+    elif request.verb == "create" and not (request.name or request.error):
+        request.name = clip(audit_bodies.created_name(answer))
+    if request.resource == "events":
+        about, says = audit_bodies.event_of(sent if request.error else answer or sent)
+        # An Event is named for its object, with a number after a dot.
+        request.about, request.detail = clip(about or request.name.rpartition(".")[0]), clip(says)
+    elif request.verb == "patch" and sent:
+        request.detail = audit_bodies.patched_fields(sent)
 
 
 def _add_error(request: Request, event: AuditEvent) -> None:

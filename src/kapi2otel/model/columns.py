@@ -124,7 +124,14 @@ COLUMNS = [
     ),
     _plain("subresource", ignores_case=True),
     _plain("namespace"),
-    _plain("name"),
+    _plain(
+        "name",
+        matched=Expression(
+            f"if(about = '', name, name || '{OR}' || about)",
+            lambda request: f"{request.name}{OR}{request.about}" if request.about else request.name,
+        ),
+        pattern=_ANY_OF,
+    ),
     _plain("status", kind="number", needs=_WHOLE_REQUESTS),
     _plain("user", needs=_AUDIT_LOG),
     # `kubectl` stands for every version of it, and for whichever controller it names.
@@ -172,6 +179,7 @@ COLUMNS = [
         name="api_version",
         value=Expression(f"regexp_extract(path, '{_API_VERSION.pattern}', 1)", _api_version),
     ),
+    _plain("detail", needs=Need("an audit log with bodies", "detail <> ''")),
 ]
 _ONLY_KEYS = [
     Column(

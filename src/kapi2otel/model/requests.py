@@ -64,6 +64,8 @@ class RequestFacts(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     subresource: Name = ""
     namespace: Name = ""
     name: Name = ""
+    about: Name = ""  # the object that an Event is about
+    detail: Prose = ""  # what an Event says, or the fields that a patch set. No span has it
     deprecated: Name = ""  # the release that removes its API, or else "true"
     is_dry_run: bool = False
     is_stream: bool = False

@@ -191,7 +191,7 @@ def _story(episode: Episode, context: Context) -> Story:
         facts.append(Fact("Led to", words.counted(len(effects) - 3, "more episode")))
     facts = [fact._replace(place=context.short(fact.place)) for fact in facts]
     if episode.next:
-        facts.append(Fact("Next", episode.next))
+        facts.append(Fact("Next", context.input.offered(episode.next)))
     return Story(episode, headline.strip(), facts)
 
 
@@ -238,7 +238,7 @@ def _change(label: str, moment: int, change: Change, earlier: Change | None) -> 
     if seconds := round(abs(lead) / SECOND):
         length = f"{seconds} s" if seconds < 100 else words.format_length(abs(lead))
         timing = f"{length} {'after' if lead > 0 else 'before'}"
-    text = f"{timing} {change.who} {PAST_TENSE[change.verb]} {target}"
+    text = f"{timing} {change.who} {PAST_TENSE[change.verb]} {target}{change.setting}"
     return Fact(label, text, f"{change.file}:{change.line}", change.audit_id)
 
 

@@ -16,7 +16,8 @@ def by_group(rows: str, keys: list[str]) -> str:
             sum(throttled)::BIGINT AS throttled,
             min(longest) FILTER (reached * 100 >= 50 * timed_in_all) AS p50,
             min(longest) FILTER (reached * 100 >= 99 * timed_in_all) AS p99,
-            max(longest) AS max, sum(total) AS total
+            max(longest) AS max, sum(total) AS total, sum(refused)::BIGINT AS refused,
+            make_timestamp(min(first) // 1000) AS first, make_timestamp(max(last) // 1000) AS last
         FROM (
             SELECT *, sum(timed) OVER (PARTITION BY {group} ORDER BY bucket) AS reached,
                 sum(timed) OVER (PARTITION BY {group}) AS timed_in_all
@@ -24,7 +25,9 @@ def by_group(rows: str, keys: list[str]) -> str:
                 SELECT {group}, floor(ln(latency + 1) * {_BUCKETS_PER_E}) AS bucket, count(*) AS n,
                     count(latency) AS timed, max(latency) AS longest, sum(latency) AS total,
                     count(*) FILTER (status >= 500) AS failed,
-                    count(*) FILTER (status = 429) AS throttled
+                    count(*) FILTER (status = 429) AS throttled,
+                    count(*) FILTER (status BETWEEN 400 AND 499 AND status <> 429) AS refused,
+                    min(start) AS first, max(start) AS last
                 FROM ({rows}) GROUP BY {group}, bucket
             )
         ) GROUP BY {group}

@@ -17,7 +17,7 @@ _VIRTUAL = "(resource LIKE '%reviews' OR resource IN ('componentstatuses', 'bind
 # The time in webhooks and in the queue does not count. The log gives it only for a slow request.
 _COVERED = f"""
 SELECT verb || ' ' || resource || coalesce('/' || nullif(subresource, ''), '') AS name,
-    {KEYS["scope"].sql} AS scope, status,
+    {KEYS["scope"].sql} AS scope, status, start,
     greatest(0, latency - coalesce(shares['webhook'], 0) - coalesce(shares['queue'], 0)) AS latency
 FROM {{rows}}
 WHERE is_logged_whole AND latency IS NOT NULL AND resource <> '' AND NOT is_dry_run

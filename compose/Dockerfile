@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f compose/Dockerfile -t kapi2otel:0.2.0 .
+# Build from the repository's root: docker build -f compose/Dockerfile -t kapi2otel:0.3.0 .
 FROM python:3.13.7-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./

@@ -25,7 +25,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: kapi2otel
-          image: kapi2otel:0.2.0
+          image: kapi2otel:0.3.0
           args:
             - send
             - --follow

@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: kapi2otel
-          image: kapi2otel:0.2.0
+          image: kapi2otel:0.3.0
           command: [/bin/sh, -c]
           args:
             - |

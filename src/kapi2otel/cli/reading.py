@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from kapi2otel.store.database import Store
 
 _REDACT_KEY = "KAPI2OTEL_REDACT_KEY"
+_MOST_WARNINGS = 10_000  # that are remembered. A log may be followed for months
 
 
 class Reading:
@@ -69,7 +70,8 @@ class Reading:
         }
         self.quiet, self._strict = given.pop("quiet"), given.pop("strict")
         self._summary_file: Path | None = given.pop("summary_file")
-        self.summary = Summary(lambda text: self._say(f"warning: {text}"))
+        self.summary = Summary(self._warn)
+        self.warnings: list[str] = []  # as they were printed
         self.has_sent = self.has_explained_no_blocks = self.lists_fast_requests = False
         self.was_interrupted = False
         self.code_of_the_check = 0  # of --fail-on
@@ -84,7 +86,9 @@ class Reading:
         settings = options.select.as_flags() | self.window.as_flags()
         settings |= {
             "--id-salt": options.id_salt and _hashed(options.id_salt),
-            "--slow-after": f"{in_ms(options.slow_after):g}ms" * (options.slow_after != SLOW),
+            "--slow-after": ""
+            if options.slow_after == SLOW
+            else f"{in_ms(options.slow_after):g}ms",
             "--redact": "" if key is None else _hashed(key) if key else "with a new key",
         }
         return {flag: value for flag, value in settings.items() if value}
@@ -93,8 +97,9 @@ class Reading:
         """Return the name of an input as the output may have it."""
         return self.options.redact.name(name) if self.options.redact else name
 
-    def _say(self, text: str) -> None:
-        say(self._hidden(text))
+    def _warn(self, text: str) -> None:
+        self.warnings[_MOST_WARNINGS:] = [self._hidden(f"warning: {text}")]
+        say(self.warnings[-1])
 
     def _hidden(self, text: str) -> str:
         """Under --redact, hide the names of files in a message of ours."""
@@ -104,24 +109,37 @@ class Reading:
         pattern = rf"(?<!\S)(?:{named})(?![a-z])\S*|\S*/\S*|\S+\.(?:log|gz|txt|json)\S*"
         return re.sub(pattern, lambda found: self.shown(found[0]), text)
 
-    def find_inputs(self, *, writing: Sequence[Path | None] = (), rereadable: bool = False) -> Logs:
-
+    def find_logs(
+        self,
+        *,
+        writing: Sequence[Path | None] = (),
+        rereadable: bool = False,
+        but_for: Callable[[str], bool] = lambda name: False,
+    ) -> Logs:
         self.protect(writing)  # now, since a failure writes the summary too
         self._progress.announce("Looking at the input")
-        rereadable = rereadable or self.window.is_relative
         inputs = find_inputs(
             self.arguments, self.options, self.summary.notify, rereadable=rereadable
         )
-        self.summary.passed_over = list(map(self.shown, inputs.passed_over))
-        self.summary.counts[Count.FILES_PASSED_OVER] = len(inputs.passed_over)
-        if self.window.is_relative:
-            periods = periods_of(inputs, self.options)
-            whole = (periods[0][0], periods[-1][1]) if periods else None
-            select = self.window.applied_to(self.options.select, whole)
-            self.options = replace(self.options, select=select)
+        passed_over = [name for name in inputs.passed_over if not but_for(name)]
+        self.summary.passed_over = list(map(self.shown, passed_over))
+        self.summary.counts[Count.FILES_PASSED_OVER] = len(passed_over)
         self._progress.clear()
         self.protect(writing, inputs)
         return inputs
+
+    def find_inputs(self, *, writing: Sequence[Path | None] = (), rereadable: bool = False) -> Logs:
+        """For a run that filters as it reads, and so must know its window first."""
+        inputs = self.find_logs(writing=writing, rereadable=rereadable or self.window.is_relative)
+        if self.window.is_relative:
+            periods = periods_of(inputs, self.options)
+            self.place_the_window((periods[0][0], periods[-1][1]) if periods else None)
+        return inputs
+
+    def place_the_window(self, whole: tuple[int, int] | None) -> None:
+        """Give --since and --until their times, where they go by those of the whole input."""
+        select = self.window.applied_to(self.options.select, whole)
+        self.options = replace(self.options, select=select)
 
     def complete_the_filters(self, inputs: Logs) -> None:
         """Call this before a run that judges --where as the requests stream by."""

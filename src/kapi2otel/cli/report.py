@@ -9,7 +9,7 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.output import say
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.cli.storing import stored
+from kapi2otel.cli.storing import STORE_OPTION, stored
 from kapi2otel.delivery.files import replacing
 from kapi2otel.display.printing import new_console
 from kapi2otel.model.text import valid_unicode
@@ -43,6 +43,7 @@ _CHECK_FAILED = 4
     "May be repeated.",
 )
 @click.option("--ui-url", type=values.URL, metavar="URL", help="Jaeger's UI, for links in --html.")
+@STORE_OPTION
 @reading_command
 def report(
     reading: Reading,
@@ -52,6 +53,7 @@ def report(
     top: int | None,
     fail_on: tuple[str, ...],
     ui_url: str | None,
+    store_file: Path | None,
 ) -> None:
     """Say what went wrong, when, for whom and why. No backend is needed.
 
@@ -65,8 +67,10 @@ def report(
     """
 
     writing = [html, markdown, Path("-") if as_json else None]
-    store = stored(reading, FOR_A_PAGE if html else FOR_A_REPORT, writing=writing)
-    facts = InputFacts(_name(reading), reading.summary.time_range(), reading.summary.counts)
+    store = stored(reading, FOR_A_PAGE if html else FOR_A_REPORT, store_file, writing=writing)
+    arguments, summary = _arguments(reading, store_file), reading.summary
+    from_the_store = arguments if store_file and arguments else ()
+    facts = InputFacts(_name(reading), summary.time_range(), summary.counts, from_the_store)
     content = build_report(store, facts, reading.options.select, top)
     reading.has_explained_no_blocks = True
 
@@ -75,7 +79,7 @@ def report(
     if html:
         from kapi2otel.report.page.render import render_page
 
-        files[html] = render_page(content, arguments=_arguments(reading), ui_url=ui_url)
+        files[html] = render_page(content, arguments=arguments, ui_url=ui_url)
     if markdown:
         files[markdown] = render_markdown(content, top)
     for path, text in files.items():
@@ -95,10 +99,10 @@ def _check(content: Report, fail_on: tuple[str, ...], reading: Reading) -> None:
     if "incident" in fail_on and verdict == "cannot_tell":
         say("warning: --fail-on incident has no answer: the verdict is that it cannot tell.")
     failed = {"incident": verdict == "incident", "slo": meets_objectives is False}
-    reading.code_of_the_check = _CHECK_FAILED * any(failed[check] for check in fail_on)
+    reading.code_of_the_check = _CHECK_FAILED if any(failed[each] for each in fail_on) else 0
 
 
-def _arguments(reading: Reading) -> list[str] | None:
+def _arguments(reading: Reading, store_file: Path | None) -> list[str] | None:
     """Return the arguments that read the same input again, if any can."""
     options = reading.options
     if options.redact or not all(
@@ -108,6 +112,7 @@ def _arguments(reading: Reading) -> list[str] | None:
     zone = options.timezone and str(options.timezone)
     flags = {"--year": options.year, "--timezone": zone, "--id-salt": options.id_salt}
     flags["--slow-after"] = f"{options.slow_after}ns" if options.slow_after != SLOW else None
+    flags["--store"] = str(store_file or "")
     given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
     paths = [f"./{name}" if name.startswith("-") else name for name in reading.arguments]
     return [valid_unicode(word) for word in (*paths, *given)]

@@ -7,7 +7,7 @@ import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.cli.storing import stored
+from kapi2otel.cli.storing import STORE_OPTION, stored
 from kapi2otel.delivery.files import replacing
 from kapi2otel.display import listing
 from kapi2otel.pipeline.storing import FOR_A_REPORT
@@ -28,9 +28,15 @@ from kapi2otel.pipeline.storing import FOR_A_REPORT
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
     help="Write the rows to this file as Parquet.",
 )
+@STORE_OPTION
 @reading_command
 def requests(
-    reading: Reading, by: list[str] | None, as_csv: bool, as_json: bool, parquet: Path | None
+    reading: Reading,
+    by: list[str] | None,
+    as_csv: bool,
+    as_json: bool,
+    parquet: Path | None,
+    store_file: Path | None,
 ) -> None:
     """Print one row for each request in the input, fast ones too, in order of time.
 
@@ -39,6 +45,7 @@ def requests(
     \b
     Examples:
       kapi2otel requests audit.log --where status=5xx --since 12:16 --until 12:18
+      kapi2otel requests logs/ --where name=web-7d4b9-x2x5k --store logs.store
       kapi2otel requests logs/ --by version,verb,resource
       kapi2otel requests logs/ --csv > requests.csv
     """
@@ -46,7 +53,7 @@ def requests(
     if as_csv + as_json + bool(parquet) > 1:
         raise click.UsageError("Give only one of --csv, --json and --parquet.")
     reading.lists_fast_requests = True
-    store = stored(reading, FOR_A_REPORT, writing=[parquet], keys=by or ())
+    store = stored(reading, FOR_A_REPORT, store_file, writing=[parquet], keys=by or ())
     rows = listing.groups(by) if by else listing.each_request()
     if parquet:
         with replacing(parquet) as file:

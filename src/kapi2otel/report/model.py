@@ -1,5 +1,6 @@
 """The typed report, which knows nothing of how it will be drawn."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -42,6 +43,12 @@ class InputFacts(NamedTuple):
     name: str
     time: TimeRange
     counts: Counts
+    from_the_store: Sequence[str] = ()  # the arguments that ask a kept store, if there is one
+
+    def offered(self, text: str) -> str:
+        """Make the commands in a sentence quick, where that can be done."""
+        command = "kapi2otel requests"
+        return text.replace(command, f"{command} {shlex.join(self.from_the_store)}".rstrip())
 
     @property
     def filtered(self) -> int:

@@ -1,6 +1,7 @@
-"""The temporary DuckDB database: loading rows into it, and asking it.
+"""The DuckDB database: loading rows into it, and asking it.
 
-It lives in a private folder, which is removed when it is closed. It never uses the network.
+It lives in a private folder, which is removed when it is closed, unless kept.py keeps its file. It
+never uses the network.
 """
 
 import os
@@ -20,6 +21,7 @@ import duckdb
 import msgspec
 
 from kapi2otel import limits
+from kapi2otel.errors import Error
 from kapi2otel.model.requests import Request
 from kapi2otel.sources.scratch import using_scratch
 from kapi2otel.store import schema
@@ -42,6 +44,8 @@ def _naming_failures() -> Iterator[None]:
                 raise OSError("no space is left") from None
             raise MemoryError from None
         except _OUT_OF_ROOM as error:
+            if "orrupt" in str(error):
+                raise Error("the store is damaged. Delete it, and run this again.") from None
             raise OSError(str(error).partition("\n")[0].rpartition('": ')[2]) from None
         except (duckdb.InterruptException, RuntimeError) as error:
             if "interrupt" in str(error).lower():
@@ -50,7 +54,10 @@ def _naming_failures() -> Iterator[None]:
 
 
 class Store:
-    is_complete = False  # every row is in, and it may be asked
+    is_complete: bool  # every row is in, and it may be asked
+
+    def __init__(self, file: Path | None = None, *, read_only: bool = False) -> None:
+        self._file, self.is_complete = file, read_only
 
     def __enter__(self) -> "Store":
         with ExitStack() as stack, _naming_failures():
@@ -58,6 +65,7 @@ class Store:
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="kapi2otel-"))
             )
             self._database = stack.enter_context(_connect(self._folder))
+            self._attach(self._file or self._folder / "store.db")
             # Rows are loaded beside the reading, and DuckDB needs no lock of Python's for that.
             self._loader = stack.enter_context(ThreadPoolExecutor(1))
             self._loading: Future[None] | None = None
@@ -70,6 +78,21 @@ class Store:
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
+
+    def _attach(self, file: Path) -> None:
+        # A file is compressed, and so is smaller and quicker than rows that spill as they are. A
+        # row group is compressed whole, so it must fit in memory though each row has a long error.
+        options = "ROW_GROUP_SIZE 16384, RECOVERY_MODE no_wal_writes"
+        mode = "READ_ONLY" if self.is_complete else options
+        self._database.execute(f"ATTACH {literal(str(file))} AS store (TYPE duckdb, {mode})")
+        self._database.execute(_FOR_EACH_CONNECTION)
+
+    def seal(self) -> None:
+        """Write the file whole, and from then on only read it, as other processes then can."""
+        assert self._file and self.is_complete
+        self.run("CHECKPOINT store; USE memory; DETACH store")
+        with _naming_failures():
+            self._attach(self._file)
 
     def add(self, rows: Rows) -> None:
         for table, text in zip(schema.TABLES, rows, strict=True):
@@ -178,11 +201,7 @@ def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
-    # A file is compressed, and so is smaller and quicker than rows that spill as they are. A row
-    # group is compressed whole, so it must fit in the memory though every row has a long error.
-    options = "ROW_GROUP_SIZE 16384, RECOVERY_MODE no_wal_writes"
-    database.execute(f"ATTACH {literal(str(folder / 'store.db'))} AS store ({options})")
-    return database.execute(f"PRAGMA disable_checkpoint_on_shutdown; {_FOR_EACH_CONNECTION}")
+    return database.execute("PRAGMA disable_checkpoint_on_shutdown")
 
 
 def _cursor(database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:

@@ -20,7 +20,7 @@ _AS_AUDITED = [
 ]
 # A client may give many requests one id. The n-th line with it then goes with the n-th event.
 _MERGE = f"""
-CREATE TABLE told_again AS
+CREATE TEMP TABLE told_again AS
 SELECT id, first_value(id) OVER best_first AS best, is_audited, has_ended
 FROM (
     SELECT r.id, is_audited, has_ended, has_block, trace_id <> '' AS has_trace,
@@ -76,7 +76,7 @@ class FileRank(msgspec.Struct):
 def merge_requests(store: Store, ranks: dict[str, int]) -> None:
     """Keep the row that says most of each request: of equal ones, that from the best file."""
     store.run(
-        "CREATE TABLE repeated AS SELECT hash(audit_id) AS id_hash FROM all_requests "
+        "CREATE TEMP TABLE repeated AS SELECT hash(audit_id) AS id_hash FROM all_requests "
         "WHERE audit_id <> '' AND work = 'api_request' GROUP BY ALL HAVING count(*) > 1"
     )
     if store.value("SELECT count(*) FROM repeated"):

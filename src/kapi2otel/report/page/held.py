@@ -36,7 +36,7 @@ def held_requests(report: Report, links: list[Link]) -> dict[str, Any]:
     sets = {name: query for each in report.sections for name, query in each.sets.items()}
     members = [f"SELECT {literal(name)}, id FROM ({query})" for name, query in sets.items()]
     members.insert(0, "SELECT 'episode-' || episode AS name, id FROM hit")
-    store.run(f"CREATE TABLE sets AS {' UNION ALL '.join(members)}")
+    store.run(f"CREATE TEMP TABLE sets AS {' UNION ALL '.join(members)}")
     ids = list(dict.fromkeys(_most_wanted_first(report, links)))[:_MOST_ROWS]
     sets_of = dict(
         store.all(f"SELECT id, list(name) FROM sets WHERE id IN {literal(ids)} GROUP BY id")

@@ -1,10 +1,10 @@
-# A Collector in front of Tempo and Loki, and Grafana on http://localhost:3000:
+# A Collector in front of Tempo, Loki and Prometheus, and Grafana on http://localhost:3000:
 #   KAPI2OTEL_LOG=apiserver.log docker compose -f compose/grafana.yaml up --build
 name: kapi2otel-grafana
 
 # Docker hands its own proxy settings to every container.
 x-no-proxy: &no-proxy
-  no_proxy: &names localhost,127.0.0.1,collector,tempo,loki
+  no_proxy: &names localhost,127.0.0.1,collector,tempo,loki,prometheus
   NO_PROXY: *names
 
 services:
@@ -15,7 +15,7 @@ services:
       - send
       - /input/${KAPI2OTEL_LOG:-examples}
       - --endpoint=http://collector:4318
-      - --signals=traces,logs,episodes
+      - --signals=traces,logs,episodes,metrics
       - --retry-for=2m
       - --grafana-url=http://localhost:3000
     depends_on: [collector]
@@ -31,6 +31,7 @@ services:
     depends_on:
       tempo: {condition: service_healthy}
       loki: {condition: service_started}
+      prometheus: {condition: service_started}
 
   tempo:
     image: grafana/tempo:3.0.2
@@ -54,6 +55,17 @@ services:
       - ./grafana/loki.yaml:/etc/loki/config.yaml:ro
       - loki:/loki
 
+  prometheus:
+    image: prom/prometheus:v3.12.0
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.enable-otlp-receiver
+      - --enable-feature=exemplar-storage,promql-extended-range-selectors
+    volumes:
+      - ./grafana/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - prometheus:/prometheus
+
   grafana:
     image: grafana/grafana:13.0.1
     environment:
@@ -71,8 +83,9 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
     ports:
       - 127.0.0.1:3000:3000
-    depends_on: [tempo, loki]
+    depends_on: [tempo, loki, prometheus]
 
 volumes:
   tempo:
   loki:
+  prometheus:

@@ -2,6 +2,7 @@ service:
   pipelines:
     traces: {receivers: [otlp], exporters: [otlp_grpc/tempo]}
     logs: {receivers: [otlp], exporters: [otlp_http/loki]}
+    metrics: {receivers: [otlp], exporters: [otlp_http/prometheus]}
 
 receivers:
   otlp:
@@ -19,5 +20,9 @@ exporters:
     retry_on_failure: {enabled: false}
   otlp_http/loki:
     endpoint: http://loki:3100/otlp
+    sending_queue: {enabled: false}
+    retry_on_failure: {enabled: false}
+  otlp_http/prometheus:
+    endpoint: http://prometheus:9090/api/v1/otlp
     sending_queue: {enabled: false}
     retry_on_failure: {enabled: false}

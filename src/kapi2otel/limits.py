@@ -76,3 +76,6 @@ FAILURES_A_MINUTE = 20
 
 
 ROWS = 50  # of each table and list in the JSON and the page, unless --top says otherwise
+
+
+SERIES = 500  # of each metric and replica. The rest share one

@@ -57,7 +57,7 @@ def test_images_mounts_and_ports(stack):
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
     assert len({port["published"] for port in ports}) == len(ports)
     for service in everything:
-        assert "build" in service or re.search(r":\d+\.\d+\.\d+$", service["image"])
+        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
         for volume in service["volumes"]:
             assert volume["type"] == "volume" or (
                 Path(volume["source"]).exists() and volume["read_only"]
@@ -86,8 +86,8 @@ def test_no_proxy_comes_between_the_containers():
     assert "-Y off" in " ".join(services("compose.yaml")["jaeger"]["healthcheck"]["test"])
     needs = {
         "kapi2otel": {"collector", "jaeger"},
-        "collector": {"tempo", "loki"},
-        "grafana": {"tempo", "loki"},
+        "collector": {"tempo", "loki", "prometheus"},
+        "grafana": {"tempo", "loki", "prometheus"},
     }
     stack = services("grafana.yaml")
     for name, hosts in needs.items():
@@ -134,6 +134,7 @@ def test_the_grafana_stacks_addresses_agree():
     assert targets == {
         "traces": f"tempo:{otlp_ports(tempo['distributor']['receivers'])['grpc']}",
         "logs": f"{loki_url}/otlp",
+        "metrics": "http://prometheus:9090/api/v1/otlp",
     }
 
     grafana = stack["grafana"]
@@ -143,8 +144,9 @@ def test_the_grafana_stacks_addresses_agree():
     assert {source["uid"]: source["url"] for source in sources} == {
         "tempo": tempo_url,
         "loki": loki_url,
+        "prometheus": "http://prometheus:9090",
     }
-    assert re.findall(r"'datasourceUid': '(\w+)'", str(sources)) == ["loki", "tempo"]
+    assert re.findall(r"'datasourceUid': '(\w+)'", str(sources)) == ["loki", "tempo", "tempo"]
     home = grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
     (provider,) = config(grafana, "/etc/grafana/provisioning/dashboards/dashboards.yaml")[
         "providers"
@@ -153,6 +155,7 @@ def test_the_grafana_stacks_addresses_agree():
     assert {panel["datasource"]["uid"] for panel in config(grafana, home)["panels"][1:]} == {
         "tempo",
         "loki",
+        "prometheus",
     }
     assert (tempo["usage_report"], loki["analytics"]) == ({"reporting_enabled": False},) * 2
     assert grafana["environment"]["GF_ANALYTICS_REPORTING_ENABLED"] == "false"

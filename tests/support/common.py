@@ -193,6 +193,18 @@ def flatten(requests):
     ]
 
 
+def points_of(requests):
+    """Return the points of OTLP/JSON requests, each with its metric and its resource."""
+    return [
+        point | {"metric": metric["name"], "resource": values(group["resource"])}
+        for request in requests
+        for group in request.get("resourceMetrics", [])
+        for scope in group["scopeMetrics"]
+        for metric in scope["metrics"]
+        for point in (metric.get("sum") or metric["exponentialHistogram"])["dataPoints"]
+    ]
+
+
 def json_items(text):
     return flatten(json.loads(line) for line in text.split("\n") if line)
 

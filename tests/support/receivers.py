@@ -17,13 +17,15 @@ import grpc
 from google.protobuf.json_format import MessageToDict
 from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
-from support.common import flatten
+from support.common import flatten, points_of
 
 REQUESTS = {
     "traces": trace_service_pb2.ExportTraceServiceRequest,
     "logs": logs_service_pb2.ExportLogsServiceRequest,
+    "metrics": metrics_service_pb2.ExportMetricsServiceRequest,
 }
 Code = grpc.StatusCode
 STATUSES = {
@@ -72,7 +74,7 @@ class Receiver:
         """`tls` is a trustme certificate, and a CA if clients must show a certificate."""
         self.tls, self.port = tls, 0
         self.answer = lambda call: Answer()
-        self.calls, self.spans, self.records = [], [], []
+        self.forget()
 
     def __enter__(self):
         self.start()
@@ -90,17 +92,19 @@ class Receiver:
         return ["--endpoint", self.url, "--protocol", self.protocol]
 
     def receive(self, signal, body, headers):
-        items = flatten([to_json(REQUESTS[signal].FromString(body))])
+        request = to_json(REQUESTS[signal].FromString(body))
+        items = flatten([request]) + points_of([request])
         call = Call(signal, len(body), items, headers, time.time())
         self.calls.append(call)
         answer = self.answer(call)
         time.sleep(answer.delay)
         if answer.kind == "ok" and not answer.raw:
-            (self.spans if signal == "traces" else self.records).extend(items[answer.rejected :])
+            kept = {"traces": self.spans, "logs": self.records, "metrics": self.points}[signal]
+            kept.extend(items[answer.rejected :])
         return answer
 
     def forget(self):
-        self.calls, self.spans, self.records = [], [], []
+        self.calls, self.spans, self.records, self.points = [], [], [], []
 
 
 def _success(answer):
@@ -184,6 +188,7 @@ class GrpcReceiver(Receiver):
         for signal, service in {
             "traces": "trace.v1.TraceService",
             "logs": "logs.v1.LogsService",
+            "metrics": "metrics.v1.MetricsService",
         }.items():
             export = grpc.unary_unary_rpc_method_handler(partial(self._export, signal))
             name = f"opentelemetry.proto.collector.{service}"

@@ -6,9 +6,9 @@ import sys
 import time
 from typing import TYPE_CHECKING, TextIO
 
-from kapi2otel.model.counts import Count
+from kapi2otel.model.counts import SENT, Count
 from kapi2otel.model.text import printable
-from kapi2otel.model.words import counted, period, shortened
+from kapi2otel.model.words import counted, listed, period, shortened
 
 if TYPE_CHECKING:
     from kapi2otel.pipeline.summary import Summary
@@ -100,6 +100,8 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
         built += f" of {number_of(Count.SPANS, 'span')} ({', '.join(filter(None, kinds))})"
     if counts[Count.LOG_RECORDS]:
         built += f" and {number_of(Count.LOG_RECORDS, 'log record')}"
+    if counts[Count.METRIC_POINTS]:
+        built += f" and {number_of(Count.METRIC_POINTS, 'metric point')}"
     lines.append(f"{built}.")
     if counts[Count.ETCD_TRACES_JOINED]:
         joined, logged = counts[Count.ETCD_TRACES_JOINED], counts[Count.ETCD_TRACES]
@@ -116,18 +118,17 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
         reasons = "; ".join(f"{number:,} ({reason})" for reason, number in filtered.items())
         lines.append(f"Filtered out: {reasons}.")
     if has_sent:
-        accepted = (counts[Count.ACCEPTED_SPANS], counts[Count.ACCEPTED_LOG_RECORDS])
-        lines.append(f"Accepted: {_items(*accepted)}.")
-        rejected = (counts[Count.REJECTED_SPANS], counts[Count.REJECTED_LOG_RECORDS])
-        if any(rejected):
-            lines.append(f"Rejected: {_items(*rejected)}.")
+        sent = [
+            SENT["traces"],
+            SENT["logs"],
+            *([SENT["metrics"]] if counts[Count.METRIC_POINTS] else []),
+        ]
+        lines.append(f"Accepted: {listed([number_of(e.accepted, e.noun) for e in sent])}.")
+        if any(counts[each.rejected] for each in sent):
+            lines.append(f"Rejected: {listed([number_of(e.rejected, e.noun) for e in sent])}.")
     if summary.assumed_years:
         years = ", ".join(map(str, sorted(summary.assumed_years)))
         lines.append(f"The log names no year: assumed {years} (see --year).")
     if summary.zone_was_assumed:
         lines.append("The log names no time zone: assumed UTC (see --timezone).")
     return lines
-
-
-def _items(spans: int, records: int) -> str:
-    return f"{counted(spans, 'span')} and {counted(records, 'log record')}"

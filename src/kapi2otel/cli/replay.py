@@ -45,7 +45,7 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
     summary, stop = reading.summary, sending.stop
     options = replace(reading.options, id_salt=reading.options.id_salt + secrets.token_hex(8))
     export = sending.export
-    store = reading.new_store() if export.has_episodes else None
+    store = reading.new_store() if export.needs_a_store else None
     if speed:
         pacer, options = Pacer(export.encoder, speed, stop), replace(options, jobs=1)
         view = export.unencoded_view()
@@ -53,8 +53,8 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
             inputs, options, view, summary, prompt=True, paced=True, stop=stop, store=store
         )
         with sending.sender() as sender:
-            paced = pacer.paced(reading.watched(unmoved), from_end_to_end=export.has_episodes)
-            outputs = chain(paced, export.episodes(store, options, summary, pacer.moved))
+            paced = pacer.paced(reading.watched(unmoved), from_end_to_end=export.needs_a_store)
+            outputs = chain(paced, export.from_the_store(store, options, summary, pacer.moved))
             send_all(outputs, sender, stop, max_rate=sending.max_rate)
         first, last, silences = pacer.first, pacer.last, pacer.silences
     else:
@@ -63,7 +63,7 @@ def replay(reading: Reading, speed: float | None, **given: Any) -> None:
         run = Run(inputs, options, export.view(shift), summary, prompt=True, stop=stop, store=store)
         with sending.sender() as sender:
             outputs = chain(
-                reading.watched(run), export.episodes(store, options, summary, shift.moved)
+                reading.watched(run), export.from_the_store(store, options, summary, shift.moved)
             )
             send_all(outputs, sender, stop, max_rate=sending.max_rate)
         first, silences = summary.first and shift.moved(summary.first), len(periods) - 1

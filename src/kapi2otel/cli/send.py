@@ -11,6 +11,7 @@ from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.sending import Sending, sending_options
 from kapi2otel.delivery.state_file import StateFile
 from kapi2otel.pipeline.deliver import send_all
+from kapi2otel.pipeline.export import FROM_THE_STORE
 from kapi2otel.pipeline.run import Run
 from kapi2otel.survey.logs import watch_inputs
 
@@ -25,7 +26,7 @@ from kapi2otel.survey.logs import watch_inputs
 @click.option("--follow", is_flag=True, help="Keep reading as the files grow and rotate.")
 @reading_command
 def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> None:
-    """Export spans and log records over OTLP, at their true times.
+    """Export spans, log records and metrics over OTLP, at their true times.
 
     The standard OTEL_EXPORTER_OTLP_* variables apply, for TLS and compression too.
 
@@ -41,10 +42,11 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         raise click.UsageError("--state needs files: a pipe cannot be read again.")
     if pipes and follow and pipes != reading.arguments:
         raise click.UsageError("--follow takes files and directories, or a pipe, but not both.")
-    if (state or follow) and "episodes" in (given["signals"] or ()):
-        raise click.UsageError(
-            "--signals episodes needs the whole input in one run, so not --state or --follow."
-        )
+    for signal in FROM_THE_STORE if state or follow else ():
+        if signal in (given["signals"] or ()):
+            raise click.UsageError(
+                f"--signals {signal} needs the whole input in one run, so not --state or --follow."
+            )
     if follow and reading.window.is_relative:
         raise click.UsageError(
             "With --follow the log has no end, so --since and --until need dates."
@@ -62,8 +64,8 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
         else:
             inputs = reading.find_inputs(writing=[state])
         reading.complete_the_filters(inputs)
-        store = reading.new_store() if sending.export.has_episodes else None
-        episodes = sending.export.episodes(store, reading.options, reading.summary)
+        store = reading.new_store() if sending.export.needs_a_store else None
+        at_the_end = sending.export.from_the_store(store, reading.options, reading.summary)
         with sending.sender() as sender:
             run = Run(
                 inputs,
@@ -76,7 +78,7 @@ def send(reading: Reading, state: Path | None, follow: bool, **given: Any) -> No
                 store=store,
             )
             send_all(
-                chain(reading.watched(run), episodes),
+                chain(reading.watched(run), at_the_end),
                 sender,
                 sending.stop,
                 max_rate=sending.max_rate,

@@ -53,9 +53,15 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         help="A header for log records. May be repeated.",
     ),
     click.option(
+        "--metrics-endpoint",
+        metavar="URL",
+        help="A full OTLP/HTTP URL for metrics, such as "
+        "http://localhost:9090/api/v1/otlp/v1/metrics.",
+    ),
+    click.option(
         "--signals",
         type=values.SIGNALS,
-        help="Any of traces, logs and episodes. [default: traces,logs]",
+        help="Any of traces, logs, episodes and metrics. [default: traces,logs]",
     ),
     click.option(
         "--retry-for",
@@ -95,10 +101,13 @@ class Sending:
         self.max_rate: float | None = given["max_rate"]
         self.stop = Stop()
         self._seconds = 0.0
-        chosen = given["signals"] or {"traces", "logs"}
-        signals: set[OtlpSignal] = {"logs" if name == "logs" else "traces" for name in chosen}
+        chosen: frozenset[Any] = given["signals"] or frozenset(["traces", "logs"])
+        if given["metrics_endpoint"] and "metrics" not in chosen:
+            raise click.UsageError("Metrics are sent only if --signals names them.")
+        signals: set[OtlpSignal] = {"traces" if name == "episodes" else name for name in chosen}
         own = {
-            "logs": {"own_url": given["logs_endpoint"], "own_headers": dict(given["logs_header"])}
+            "logs": {"own_url": given["logs_endpoint"], "own_headers": dict(given["logs_header"])},
+            "metrics": {"own_url": given["metrics_endpoint"]},
         }
         try:
             self._endpoints = {
@@ -115,7 +124,9 @@ class Sending:
             raise click.UsageError(str(error)) from None
         logs = self._endpoints.get("logs")
         self._logs_are_optional = given["signals"] is None and not (logs and logs.is_own)
-        self.export = Export(Encoder(protobuf.encode_trace, protobuf.encode_record), chosen)
+        self.export = Export(
+            Encoder("protobuf", protobuf.encode_trace, protobuf.encode_record), chosen
+        )
 
     def settings(self) -> dict[str, str]:
         """Return where each signal goes, for the state file."""

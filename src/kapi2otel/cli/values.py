@@ -87,8 +87,8 @@ def _pair(text: str) -> tuple[str, str]:
 
 def _signals(text: str) -> frozenset[str]:
     signals = frozenset(word.strip() for word in text.split(","))
-    if not signals <= {"traces", "logs", "episodes"}:
-        raise ValueError(f"{text!r} is not a list of traces, logs and episodes.")
+    if not signals <= {"traces", "logs", "episodes", "metrics"}:
+        raise ValueError(f"{text!r} is not a list of traces, logs, episodes and metrics.")
     return signals
 
 

@@ -94,10 +94,10 @@ def resolve(
     url = _with_scheme(full_url or base_url or variable("ENDPOINT") or default, protocol, insecure)
     if protocol == HTTP and not full_url:
         parts = urlsplit(url)
-        base = re.sub(r"/v1/(?:traces|logs)$", "", parts.path.rstrip("/"))
+        base = re.sub(r"/v1/(?:traces|logs|metrics)$", "", parts.path.rstrip("/"))
         url = parts._replace(path=f"{base}/v1/{signal}").geturl()
 
-    is_elsewhere = signal == "logs" and full_url is not None
+    is_elsewhere = signal != "traces" and full_url is not None
     all_headers = _parse_headers(own("HEADERS") if own_url else variable("HEADERS"))
     for given in ({} if is_elsewhere else headers or {}, own_headers or {}):
         all_headers |= {name.lower(): value.strip() for name, value in given.items()}

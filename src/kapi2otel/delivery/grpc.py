@@ -18,6 +18,7 @@ from kapi2otel.delivery.replies import Outcome, Reply
 _METHODS = {
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
     "logs": "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
+    "metrics": "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
 }
 _RETRYABLE = {
     *(StatusCode.CANCELLED, StatusCode.DEADLINE_EXCEEDED, StatusCode.ABORTED),
@@ -37,7 +38,7 @@ _CONNECT_FAILURE = re.compile(r"failed to connect to all|DNS resolution|errors r
 
 
 class GrpcExporter(OTLPSpanExporter):
-    """The OTLP exporter, made to take an encoded batch of either signal and return the reply."""
+    """The OTLP exporter, made to take an encoded batch of any signal and return the reply."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         files = (endpoint.ca_file, endpoint.key_file, endpoint.certificate_file)

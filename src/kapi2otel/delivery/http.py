@@ -34,12 +34,12 @@ _CONNECT_FAILURE = re.compile(r"NewConnectionError|NameResolutionError|ConnectTi
 
 
 class HttpExporter(OTLPSpanExporter):
-    """The OTLP exporter, made to take an encoded batch of either signal and return the reply."""
+    """The OTLP exporter, made to take an encoded batch of any signal and return the reply."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         # Given no session, the exporter asks the provider for one. Its credentials are for traces.
         has_provider = any(map(os.environ.get, _PROVIDERS)) and not (
-            endpoint.signal == "logs" and endpoint.is_own
+            endpoint.signal != "traces" and endpoint.is_own
         )
         super().__init__(
             endpoint=endpoint.url,
@@ -169,7 +169,8 @@ def _read_success(body: bytes, content_type: str) -> Reply | None:
     partial = answer.get("partialSuccess")
     if not isinstance(partial, dict):
         return Reply(Outcome.ACCEPTED)
-    rejected = str(partial.get("rejectedSpans") or partial.get("rejectedLogRecords"))
+    keys = "rejectedSpans", "rejectedLogRecords", "rejectedDataPoints"
+    rejected = str(next(filter(None, map(partial.get, keys)), 0))
     message = str(partial.get("errorMessage") or "")
     return Reply(Outcome.ACCEPTED, message, int(rejected) if rejected.isdecimal() else 0)
 

@@ -63,7 +63,7 @@ def forbidden(reason: str) -> Reply:
 
 
 def read_success(body: bytes) -> Reply | None:
-    """Read an export response; those of traces and logs have the same fields. None if it is not."""
+    """Read an export response; those of all signals have the same fields. None if it is not."""
     try:
         partial = ExportTraceServiceResponse.FromString(body).partial_success
     except DecodeError:

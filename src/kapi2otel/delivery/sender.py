@@ -7,6 +7,7 @@ import logging
 import math
 import queue
 import random
+import re
 import threading
 import time
 from collections import Counter
@@ -18,7 +19,7 @@ from kapi2otel.delivery.endpoints import GRPC, Endpoint, expects_tls
 from kapi2otel.delivery.replies import TLS_REMEDY, Outcome, Reply, Transport
 from kapi2otel.delivery.set_aside import FailedBatch, SetAside
 from kapi2otel.errors import DeliveryError
-from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Notify, Trouble
+from kapi2otel.model.counts import SENT, Count, Counts, LeftOut, Notice, Notify, Trouble
 from kapi2otel.otlp import protobuf
 from kapi2otel.otlp.batches import Batch, OtlpSignal, count_of, halves, size_of
 from kapi2otel.otlp.resources import SCOPE, Resources
@@ -37,9 +38,11 @@ _ASK_AGAIN_SECONDS = 600  # whether the endpoint takes logs
 _GROW_AFTER = 20  # batches of a size that had to shrink
 _STRIKES = 5  # after which an item that was set aside is given up
 _NAP_SECONDS = 0.2
-_ITEMS = {"traces": "spans", "logs": "log records"}
-_ACCEPTED = {"traces": Count.ACCEPTED_SPANS, "logs": Count.ACCEPTED_LOG_RECORDS}
-_REJECTED = {"traces": Count.REJECTED_SPANS, "logs": Count.REJECTED_LOG_RECORDS}
+_TOO_OLD = re.compile("out of bounds|too old sample|out of order sample")  # as Prometheus says
+_TO_TAKE_OLD_POINTS = (
+    "Prometheus needs storage.tsdb.out_of_order_time_window and storage.tsdb.retention.time to be "
+    "longer than the log is old, such as 10y."
+)
 _HOW_TO_START = (
     "Start a backend (in the repository: docker compose -f compose/compose.yaml up -d "
     "--wait jaeger) "
@@ -127,14 +130,14 @@ class Sender:
         failures_in_a_row, made_progress = 0, False
         for _ in range(len(self._set_aside)):
             failed = self._set_aside.take()
-            accepted = self.counts[_ACCEPTED[failed.signal]]
+            accepted = self.counts[SENT[failed.signal].accepted]
             if count_of(failed.batch) > 1:  # the fault may be in one item, and halving finds it
                 for half in halves(failed.batch):
                     self._deliver(failed.signal, half, failed)
             else:
                 strikes = failed.strikes + (accepted > failed.accepted_before)
                 self._deliver(failed.signal, failed.batch, failed._replace(strikes=strikes))
-            if self.counts[_ACCEPTED[failed.signal]] > accepted:
+            if self.counts[SENT[failed.signal].accepted] > accepted:
                 failures_in_a_row, made_progress = 0, True
             elif (failures_in_a_row := failures_in_a_row + 1) == 2:
                 break
@@ -158,7 +161,9 @@ class Sender:
             reply = self._send_optional_logs(batch) if is_optional else self._send(signal, batch)
             if reply.outcome == Outcome.FAILED and self._put_aside(signal, batch, failed):
                 address = self._endpoints[signal].shown
-                self._say(f"{address} failed on {_ITEMS[signal]}: {reply.reason}. Still trying.")
+                self._say(
+                    f"{address} failed on {SENT[signal].noun}s: {reply.reason}. Still trying."
+                )
                 return
             if reply.outcome != Outcome.TOO_LARGE or not is_divisible:
                 self._settle(signal, count, reply)
@@ -178,7 +183,7 @@ class Sender:
         has_time = time.monotonic() - failed.since < (self._retry_for or 0)
         if not (self._follows and has_time and failed.strikes < _STRIKES):
             return False
-        accepted = self.counts[_ACCEPTED[signal]]
+        accepted = self.counts[SENT[signal].accepted]
         self._set_aside.add(failed._replace(batch=batch, accepted_before=accepted))
         return True
 
@@ -253,11 +258,21 @@ class Sender:
         ] if self._retry_for is None else patience
 
     def _settle(self, signal: OtlpSignal, count: int, reply: Reply) -> None:
-        address, items = self._endpoints[signal].shown, _ITEMS[signal]
+        address, items = self._endpoints[signal].shown, f"{SENT[signal].noun}s"
         if reply.outcome == Outcome.FATAL:
             is_beside_traces = signal == "logs" and "traces" in self._endpoints
             remedy = " --signals traces sends the traces alone." if is_beside_traces else ""
             raise DeliveryError(f"cannot send to {address}: {reply.reason}{remedy}")
+        if reply.outcome == Outcome.NO_SUCH_SIGNAL and signal == "metrics":
+            problem = (
+                f"{address} does not take metrics ({reply.reason}). Prometheus takes them with "
+                "--web.enable-otlp-receiver, at /api/v1/otlp/v1/metrics: see --metrics-endpoint."
+            )
+            if len(self._endpoints) == 1:
+                raise DeliveryError(problem)
+            self._count_undelivered(signal, count)
+            self._say(problem)
+            return
         if reply.outcome == Outcome.NO_SUCH_SIGNAL:
             if signal == "traces" or "traces" not in self._endpoints:
                 raise DeliveryError(
@@ -274,13 +289,15 @@ class Sender:
             )
             return
         rejected = min(reply.rejected, count) if reply.outcome == Outcome.ACCEPTED else count
-        self.counts[_ACCEPTED[signal]] += count - rejected
+        self.counts[SENT[signal].accepted] += count - rejected
         if reply.outcome == Outcome.FAILED:
             self._count_undelivered(signal, count)
         else:
-            self.counts[_REJECTED[signal]] += rejected
+            self.counts[SENT[signal].rejected] += rejected
         if rejected:
             reason = reply.reason or "it gave no reason"
+            if signal == "metrics" and (too_old := _TOO_OLD.search(reason)):
+                reason = f"{too_old[0]}. {_TO_TAKE_OLD_POINTS}"
             self._say(f"{address} rejected {items}: {reason}")
         elif reply.reason:
             self._say(f"{address} warns: {reply.reason}")
@@ -293,7 +310,7 @@ class Sender:
             self._count_undelivered("logs", count)
 
     def _count_undelivered(self, signal: OtlpSignal, count: int) -> None:
-        self.counts[_REJECTED[signal]] += count
+        self.counts[SENT[signal].rejected] += count
         self.counts[Count.UNACKNOWLEDGED] += count
         self._undelivered.add(signal)
 

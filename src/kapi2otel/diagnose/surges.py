@@ -144,9 +144,9 @@ def _long_life(ticks: Ticks) -> int:
 
 
 def _surge(stream: RequestStream, ticks: Ticks) -> StreamShift | None:
-    # The lower level finds a surge that fills most of the input, the higher one in a busy hour.
+    # A low level takes in the retries of a client that backs off. A high one sees past a busy hour.
     mean = sum(number for _, number in stream.counts) / ticks.total
-    found = (_surge_above(level * mean, stream, ticks) for level in (1.05, SURGE))
+    found = (_surge_above(level * mean, stream, ticks) for level in (1 / SURGE, 1.05, SURGE))
     return max(filter(None, found), key=lambda each: each.weight, default=None)
 
 

@@ -6,6 +6,7 @@ from itertools import count
 
 from kapi2otel import limits
 from kapi2otel.formats import gotext
+from kapi2otel.formats.objects import add_objects
 from kapi2otel.model.counts import LeftOut
 from kapi2otel.model.entries import Entry, Facts, Format
 from kapi2otel.model.places import column_of, line_of
@@ -46,7 +47,8 @@ def attributes_of(caller: str, body: str) -> dict[str, Value]:
     if body and body[0] == '"' and (message := _MESSAGE.match(body)):
         pairs = gotext.pairs(body, message.end())
         if pairs and len(pairs) <= limits.ATTRIBUTES:
-            return (clip_values(pairs) if len(body) > SURELY_SHORT else pairs) | code_place(caller)
+            pairs = clip_values(pairs) if len(body) > SURELY_SHORT else pairs
+            return add_objects(pairs) | code_place(caller)
     return code_place(caller)
 
 

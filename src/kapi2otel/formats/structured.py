@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from kapi2otel import limits
 from kapi2otel.formats import clocks, gotext, klog, plain, trace
+from kapi2otel.formats.objects import add_objects
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.records import ERROR, INFO
 from kapi2otel.model.text import Value, clip_values, valid_unicode
@@ -43,7 +44,8 @@ def line_of_fields(text: str, fields: dict[str, Value]) -> Message:
     caller = klog.code_place(str(fields.pop("caller", "")))
     attributes = clip_values(fields) if len(fields) <= limits.ATTRIBUTES else {}
     # The whole line is the body when the attributes cannot hold all of it.
-    return Message(severity, body if attributes == fields else text, attributes | caller)
+    body = body if attributes == fields else text
+    return Message(severity, body, add_objects(attributes) | caller)
 
 
 def _scalar(value: Any) -> Value:

@@ -29,13 +29,36 @@ class Count(StrEnum):
     STEPS = auto()
     INCOMPLETE = auto()
     LOG_RECORDS = auto()
+    METRIC_POINTS = auto()
     UNPARSED = auto()
     MASKED = auto()
     ACCEPTED_SPANS = auto()
     ACCEPTED_LOG_RECORDS = auto()
+    ACCEPTED_METRIC_POINTS = auto()
     UNACKNOWLEDGED = auto()  # of the rejected: the server failed, and a later run may succeed
     REJECTED_SPANS = auto()
     REJECTED_LOG_RECORDS = auto()
+    REJECTED_METRIC_POINTS = auto()
+
+
+class Sent(NamedTuple):
+    """What a signal's items are called, and how they are counted."""
+
+    key: str  # in the summary's JSON
+    noun: str
+    accepted: Count
+    rejected: Count
+
+
+SENT = {
+    "traces": Sent("spans", "span", Count.ACCEPTED_SPANS, Count.REJECTED_SPANS),
+    "logs": Sent(
+        "log_records", "log record", Count.ACCEPTED_LOG_RECORDS, Count.REJECTED_LOG_RECORDS
+    ),
+    "metrics": Sent(
+        "metric_points", "metric point", Count.ACCEPTED_METRIC_POINTS, Count.REJECTED_METRIC_POINTS
+    ),
+}
 
 
 class LeftOut(StrEnum):

@@ -1,4 +1,4 @@
-"""Encoded spans and log records, and batches of them of bounded size."""
+"""Encoded spans, log records and points of metrics, and batches of them of bounded size."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,17 +10,36 @@ from kapi2otel.model.places import Source
 from kapi2otel.model.records import LogRecord, Trace
 from kapi2otel.model.requests import Records
 
-OtlpSignal = Literal["traces", "logs"]
-Batch = dict[Source, list[bytes]]
+OtlpSignal = Literal["traces", "logs", "metrics"]
+
+
+class Metric(NamedTuple):
+    """A cumulative counter, or a cumulative exponential histogram."""
+
+    name: str
+    unit: str
+    description: str
+    is_histogram: bool = False
+
+
+class MetricOf(NamedTuple):
+    source: Source
+    metric: Metric
+
+
+Owner = Source | MetricOf
+Batch = dict[Owner, list[bytes]]
 
 
 class Encoded(NamedTuple):
     traces: list[Batch]  # one for each trace
     logs: Batch
+    points: Batch | None = None
 
 
 @dataclass(frozen=True)
 class Encoder:
+    form: Literal["protobuf", "json"]
     encode_trace: Callable[[Trace], list[bytes]]
     encode_record: Callable[[LogRecord], bytes]
 
@@ -74,7 +93,7 @@ class Batcher:
         for source, items in batch.items():
             self._add(source, items)
 
-    def _add(self, source: Source, items: list[bytes]) -> None:
+    def _add(self, source: Owner, items: list[bytes]) -> None:
         size = sum(map(len, items))
         if size > self._limit and len(items) > 1:
             middle = len(items) // 2

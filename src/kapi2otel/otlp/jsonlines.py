@@ -8,8 +8,8 @@ import msgspec
 
 from kapi2otel.model.records import SEVERITY_NAMES, LogRecord, Span, Trace
 from kapi2otel.model.text import Value
-from kapi2otel.otlp.batches import Batch, OtlpSignal
-from kapi2otel.otlp.protobuf import PARENT_IS_KNOWN_LOCAL, SPAN_KINDS, STATUS_ERROR
+from kapi2otel.otlp.batches import Batch, Metric, MetricOf, OtlpSignal
+from kapi2otel.otlp.protobuf import CUMULATIVE, PARENT_IS_KNOWN_LOCAL, SPAN_KINDS, STATUS_ERROR
 from kapi2otel.otlp.resources import SCOPE, Resources
 
 # The Collector's file receiver reads lines of up to 1 MiB.
@@ -18,6 +18,7 @@ LINE_BYTES = 512 * 1024
 _KEYS = {
     "traces": (b"resourceSpans", b"scopeSpans", b"spans"),
     "logs": (b"resourceLogs", b"scopeLogs", b"logRecords"),
+    "metrics": (b"resourceMetrics", b"scopeMetrics", b"metrics"),
 }
 
 
@@ -32,7 +33,7 @@ def _attribute(key: str, value: Value) -> dict[str, Any]:
     return {"key": key, "value": {"doubleValue": value}}
 
 
-def _attributes(attributes: Mapping[str, Value]) -> list[dict[str, Any]]:
+def attributes_of(attributes: Mapping[str, Value]) -> list[dict[str, Any]]:
     return list(map(_attribute, attributes, attributes.values()))
 
 
@@ -52,13 +53,13 @@ def _encode_span(trace_id: str, span: Span) -> bytes:
         "kind": SPAN_KINDS[span.kind],
         "startTimeUnixNano": str(span.start),
         "endTimeUnixNano": str(span.end),
-        "attributes": _attributes(span.attributes),
+        "attributes": attributes_of(span.attributes),
         "status": {} if span.error is None else {"message": span.error, "code": STATUS_ERROR},
         "flags": PARENT_IS_KNOWN_LOCAL,
     }
     if span.events:
         encoded["events"] = [
-            {"timeUnixNano": str(time), "name": name, "attributes": _attributes(attributes)}
+            {"timeUnixNano": str(time), "name": name, "attributes": attributes_of(attributes)}
             for time, name, attributes in span.events
         ]
     if span.links:
@@ -74,17 +75,30 @@ def encode_record(record: LogRecord) -> bytes:
         encoded["severityText"] = SEVERITY_NAMES[record.severity]
     encoded["body"] = {"stringValue": record.body}
     if record.attributes:
-        encoded["attributes"] = _attributes(record.attributes)
+        encoded["attributes"] = attributes_of(record.attributes)
     if record.trace_id:
         encoded["traceId"] = record.trace_id
     return _dump(encoded)
+
+
+def _metric(metric: Metric, points: list[bytes]) -> bytes:
+    data = {"aggregationTemporality": CUMULATIVE, "dataPoints": list(map(msgspec.Raw, points))}
+    kind = {"exponentialHistogram": data}
+    if not metric.is_histogram:
+        kind = {"sum": data | {"isMonotonic": True}}
+    return _dump(
+        {"name": metric.name, "description": metric.description, "unit": metric.unit} | kind
+    )
 
 
 def encode_line(signal: OtlpSignal, batch: Batch, resources: Resources) -> bytes:
     resources_key, scopes_key, items_key = _KEYS[signal]
     groups = []
     for source, items in batch.items():
-        resource = _dump({"attributes": _attributes(resources.attributes(source))})
+        if isinstance(source, MetricOf):
+            items = [_metric(source.metric, items)]
+            source = source.source
+        resource = _dump({"attributes": attributes_of(resources.attributes(source))})
         scoped = b'{"scope":%b,"%b":[%b]}' % (
             _dump(SCOPE._asdict()),
             items_key,

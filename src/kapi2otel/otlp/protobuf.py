@@ -19,10 +19,10 @@ from kapi2otel.model.records import (
     Trace,
 )
 from kapi2otel.model.text import Value
-from kapi2otel.otlp.batches import Batch
+from kapi2otel.otlp.batches import Batch, Metric, MetricOf
 
 SPAN_KINDS = {"internal": 1, "server": 2, "client": 3}
-STATUS_ERROR = 2
+STATUS_ERROR, CUMULATIVE = 2, 2
 PARENT_IS_KNOWN_LOCAL = 0x100  # the span flag that the SDK sets
 
 _SPAN_TIMES = struct.Struct("<BBBQBQ").pack
@@ -165,21 +165,47 @@ def encode_record(record: LogRecord) -> bytes:
     return _before_item(len(encoded)) + encoded
 
 
+def attributes_at(tag: bytes, attributes: Mapping[str, Value]) -> bytes:
+    return b"".join([_any_attribute(tag, *pair) for pair in attributes.items()])
+
+
+_any_attribute = lru_cache(maxsize=4096, typed=True)(_attribute)
+
+
+def opened_field(tag: bytes, beginning: bytes, rest: int) -> bytes:
+    """Return the start of a field, of which `rest` bytes are still to come."""
+    return tag + _varint(len(beginning) + rest) + beginning
+
+
+def _before_points(metric: Metric, size: int) -> bytes:
+    texts = zip(
+        (b"\x0a", b"\x12", b"\x1a"), (metric.name, metric.description, metric.unit), strict=True
+    )
+    names = b"".join(_field(tag, text.encode()) for tag, text in texts)
+    if metric.is_histogram:
+        data = opened_field(b"\x52", bytes([0x10, CUMULATIVE]), size)
+    else:
+        data = opened_field(b"\x3a", bytes([0x10, CUMULATIVE, 0x18, True]), size)  # is_monotonic
+    return opened_field(b"\x12", names + data, size)
+
+
 def encode_request(
     batch: Batch, resource: Callable[[Source], Mapping[str, Value]], scope: tuple[str, str]
 ) -> bytes:
-    """Wrap encoded items in an export request; the wrapping is the same for both signals."""
+    """Wrap encoded items in an export request; the wrapping is the same for every signal."""
     name, version = scope
     scope_field = _field(
         b"\x0a", _field(b"\x0a", name.encode()) + _field(b"\x12", version.encode())
     )
     parts = []
-    for source, items in batch.items():
-        attributes = b"".join(_attribute(b"\x0a", *pair) for pair in resource(source).items())
+    for owner, items in batch.items():
         # The items are most of the request, so they are copied only once.
-        size = sum(map(len, items))
-        head = (
-            _field(b"\x0a", attributes) + b"\x12" + _varint(len(scope_field) + size) + scope_field
+        size, head = sum(map(len, items)), scope_field
+        if isinstance(owner, MetricOf):
+            head += _before_points(owner.metric, size)
+            owner = owner.source
+        head = _field(b"\x0a", attributes_at(b"\x0a", resource(owner))) + opened_field(
+            b"\x12", head, size
         )
-        parts += [b"\x0a", _varint(len(head) + size), head, *items]
+        parts += [opened_field(b"\x0a", head, size), *items]
     return b"".join(parts)

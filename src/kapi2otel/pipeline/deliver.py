@@ -28,16 +28,21 @@ def send_all(
     spans = Batcher(BATCH_BYTES, partial(sender.submit, "traces"))
     records = Batcher(BATCH_BYTES, partial(sender.submit, "logs"))
 
+    points = Batcher(BATCH_BYTES, partial(sender.submit, "metrics"))
+
     def flush() -> None:
-        spans.flush()
-        records.flush()
+        for batcher in (spans, records, points):
+            batcher.flush()
         position = checkpoints()
         sender.when_settled(partial(state.advance, position) if state else lambda short: None)
 
     flushed = next_trace = time.monotonic()
     for output in outputs:
+        if stop.is_requested() and any(encoded.points for encoded in output.products):
+            break  # they come last, and would be of only a part of the input
         for encoded in output.products:
             records.add(encoded.logs)
+            points.add(encoded.points or {})
         for trace in (trace for encoded in output.products for trace in encoded.traces):
             if max_rate:
                 # A pause earns no burst.

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
+from kapi2otel.model.counts import SENT, Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.requests import Records
 from kapi2otel.report.model import TimeRange
 
 _SHOWN_OF_EACH_KIND = {Trouble.UNPARSED: 5, Trouble.PARTIAL: 20}
 _SLOWEST = 100  # as many as a search in Jaeger lists
+_BESIDES_SPANS = Count.LOG_RECORDS, Count.UNPARSED, Count.METRIC_POINTS
 _SPAN_COUNTS = {
     "request": Count.REQUESTS,
     "block": Count.BLOCKS,
@@ -94,7 +95,7 @@ class Summary:
     def exit_code(self, *, strict: bool) -> int:
         if self.notices[Trouble.FAILED]:
             return 1
-        rejected = self.counts[Count.REJECTED_SPANS] or self.counts[Count.REJECTED_LOG_RECORDS]
+        rejected = any(self.counts[each.rejected] for each in SENT.values())
         is_misread = strict and self.counts[Count.UNPARSED]
         return 3 if rejected or self.notices[Trouble.PARTIAL] or is_misread else 0
 
@@ -110,18 +111,12 @@ class Summary:
             "schema_version": 1,
             "exit_code": exit_code,
             "read": {name: counts[name] for name in read},
-            "built": {name: counts[name] for name in (*built, Count.LOG_RECORDS, Count.UNPARSED)},
+            "built": {name: counts[name] for name in (*built, *_BESIDES_SPANS)},
             "masked": counts[Count.MASKED],
             "passed_over": self.passed_over,
             "filtered": self.left_out(),
-            "accepted": {
-                "spans": counts[Count.ACCEPTED_SPANS],
-                "log_records": counts[Count.ACCEPTED_LOG_RECORDS],
-            },
-            "rejected": {
-                "spans": counts[Count.REJECTED_SPANS],
-                "log_records": counts[Count.REJECTED_LOG_RECORDS],
-            },
+            "accepted": {each.key: counts[each.accepted] for each in SENT.values()},
+            "rejected": {each.key: counts[each.rejected] for each in SENT.values()},
             "unacknowledged": counts[Count.UNACKNOWLEDGED],
             "time": self.time_range()._asdict(),
         }

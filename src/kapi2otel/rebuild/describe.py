@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from kapi2otel.model.facts import LoggedRequest
-from kapi2otel.model.places import APISERVER, Origin, column_of, line_of
+from kapi2otel.model.places import APISERVER, File, Origin, Source, column_of, line_of
 from kapi2otel.model.records import Trace
 from kapi2otel.model.requests import Request, RequestFacts, Wait, WebhookCall, Work
 from kapi2otel.model.routes import (
@@ -16,7 +18,7 @@ from kapi2otel.model.text import clip
 from kapi2otel.rebuild import ids, vocabulary
 from kapi2otel.rebuild.deadlines import elected_lease, renew_deadline
 from kapi2otel.rebuild.etcd_spans import etcd_spans, identity_of
-from kapi2otel.rebuild.parts import Joined, Part, Role
+from kapi2otel.rebuild.parts import Joined, Part, Role, request_part
 from kapi2otel.rebuild.spans import Tree, build_tree
 from kapi2otel.rebuild.timing import Node
 
@@ -60,6 +62,27 @@ def describe(joined: Joined, salt: str) -> Request:
     request.is_slow = is_the_servers and not request.is_stream and joined.is_slow
     _add_the_rest(request, joined, tree)
     return request
+
+
+def trace_of_a_row(request: Request, salt: str) -> Trace:
+    """Make a span of a quick request after all, from what the store kept of it."""
+    attributes = {
+        "impersonatedUser": request.impersonated_user,
+        "client.address": request.address,
+        "name": request.name,
+    }
+    logged = LoggedRequest(
+        **msgspec.structs.asdict(request),
+        identity=f"{request.audit_id} {request.start}",
+        logged_verb=request.verb.upper(),
+        agent=request.client,
+        attributes={key: value for key, value in attributes.items() if value},
+        timings={},
+    )
+    source = Source(input_name=request.instance, component=request.service)
+    origin = Origin(request.end, source, File(request.file, 0), 0)
+    tree = build_tree(Joined(requests=[request_part(logged, origin)]), salt)
+    return Trace(tree.trace_id, tree.spans, source, request.file, request.line)
 
 
 def _describe_etcd(part: Part, salt: str) -> Request:

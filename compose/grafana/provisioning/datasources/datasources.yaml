@@ -30,3 +30,13 @@ datasources:
           matcherRegex: trace_id
           datasourceUid: tempo
           url: $${__value.raw}
+
+  - name: Prometheus
+    uid: prometheus
+    type: prometheus
+    access: proxy
+    url: http://prometheus:9090
+    jsonData:
+      timeInterval: 1m
+      exemplarTraceIdDestinations:
+        - {name: trace_id, datasourceUid: tempo}

@@ -1,11 +1,12 @@
+import json
 import random
 import re
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urljoin, urlsplit
 
 import pytest
 from support import logs
 from support.browser import chromium_page
-from support.common import CHANGES, capture, read, run, write
+from support.common import CHANGES, WORKLOADS, capture, read, run, write
 from support.jaeger import jaeger
 
 LOG, YEAR = capture("1.29.4-text-v3"), 2025
@@ -87,6 +88,7 @@ def test_of_3000_traces_the_search_link_finds_the_slowest_and_survives_the_form(
 
 
 def test_an_incidents_link_leads_to_the_requests_that_failed_fast():
+    incident = json.loads((CHANGES / "webhook" / "truth.json").read_text())["incident"]
     with jaeger() as server:
         stderr = run(
             "send", CHANGES / "webhook", *server.flags, "--signals", "traces,episodes"
@@ -99,7 +101,8 @@ def test_an_incidents_link_leads_to_the_requests_that_failed_fast():
         episodes = server.search(**query | {"service": "kapi2otel"})
     (span,) = next(each for each in episodes if link.endswith(each["traceID"]))["spans"]
     linked = {reference["traceID"] for reference in span["references"]}
-    assert linked and linked <= {trace["traceID"] for trace in failed}
+    changes = {incident[key]["audit_id"].replace("-", "") for key in ("trigger", "ended_by")}
+    assert linked > changes and linked - changes <= {trace["traceID"] for trace in failed}
 
 
 def test_only_a_call_to_etcd_is_drawn_as_a_database(loaded):
@@ -114,3 +117,27 @@ def test_only_a_call_to_etcd_is_drawn_as_a_database(loaded):
     }
     assert "Txn call completed" in of_a_database
     assert "GuaranteedUpdate etcd3" in {span["operationName"] for span in spans} - of_a_database
+
+
+def test_an_incident_is_followed_to_the_change_and_to_a_failed_request():
+    capture_logs = sorted((WORKLOADS / "version-removed").glob("*.gz"))
+    with jaeger() as server, chromium_page() as page:
+        stderr = run("send", *capture_logs, *server.flags, "--signals", "traces,episodes").stderr
+        server.wait_for_what_was_sent()
+        (link,) = re.findall(r"(\S+)  incident: errors", stderr)
+        page.goto(link)
+        page.click(".span-name")
+        page.get_by_text("References").click()
+        targets = [
+            urljoin(link, each.get_attribute("href"))
+            for each in page.locator(".ReferencesList--Item a").all()
+        ]
+        shown = []
+        for target in targets[:3]:
+            page.goto(target)
+            page.get_by_text("Tags").first.wait_for()
+            shown.append(page.inner_text("main, #jaeger-ui-root"))
+    assert len(targets) == 22
+    assert "PATCH /apis/apiextensions" in shown[0] and "qa@corp.example" in shown[0]
+    assert "oncall@corp.example" in shown[1]
+    assert "courier.example/v1beta1" in shown[2] and "404" in shown[2]

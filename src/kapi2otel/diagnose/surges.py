@@ -146,7 +146,8 @@ def _long_life(ticks: Ticks) -> int:
 def _surge(stream: RequestStream, ticks: Ticks) -> StreamShift | None:
     # A low level takes in the retries of a client that backs off. A high one sees past a busy hour.
     mean = sum(number for _, number in stream.counts) / ticks.total
-    found = (_surge_above(level * mean, stream, ticks) for level in (1 / SURGE, 1.05, SURGE))
+    levels = (1 / SURGE, 1.05, SURGE) if stream.status else (1.05, SURGE)
+    found = (_surge_above(level * mean, stream, ticks) for level in levels)
     return max(filter(None, found), key=lambda each: each.weight, default=None)
 
 

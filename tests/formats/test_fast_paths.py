@@ -14,6 +14,7 @@ from support.logs import after
 from kapi2otel import limits
 from kapi2otel.formats import access, audit
 from kapi2otel.model.entries import Wants
+from kapi2otel.model.failures import SeenFailures
 from kapi2otel.options import Options
 from kapi2otel.pipeline.options import View, as_they_are
 from kapi2otel.pipeline.run import Run
@@ -134,3 +135,18 @@ def test_gathered_batches_give_the_same_as_single_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "GATHERED_TEXT", 1)
     assert together == report(tmp_path)
     assert together["load"]["requests"] == 1200
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_flood_of_failures_in_many_batches(status, monkeypatch):
+    monkeypatch.setattr(limits, "TEXT_IN_HAND", 80_000)
+    order = sorted(range(900), key=lambda n: n + 40 * (n % 7 == 0))  # some are logged late
+    text = "".join(
+        logs.audit_event(n, after(n / 10), 3, responseStatus={"code": status}) for n in order
+    )
+    with (
+        patch.object(audit, "_read_fast_events", none_is_usual),
+        patch.object(SeenFailures, "is_past_the_quota", lambda *_: False),
+    ):
+        general = seen(text)
+    assert seen(text) == general

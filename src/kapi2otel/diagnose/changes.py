@@ -1,9 +1,13 @@
 """Changes: the writes that are rare for whoever made them, with those that matter most first."""
 
 import math
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
+
+import msgspec
 
 from kapi2otel.diagnose.thresholds import BACK_OFF, FEW, LASTING, MANY, SURGE
 from kapi2otel.diagnose.traffic import PROGRAM, Ticks
@@ -96,9 +100,9 @@ CHANGE = """audit_id, start, user, impersonated_user, verb, resource, subresourc
     file, line, CASE WHEN verb = 'patch' THEN detail ELSE '' END"""
 # The first write of each object. One that is created under a generated name has none.
 _OBJECTS = f"""
-SELECT {CHANGE} FROM all_requests JOIN unnest({{ids}}) WITH ORDINALITY AS ids (id, place) USING (id)
-QUALIFY name = '' OR place = min(place) OVER (PARTITION BY resource, namespace, name)
-ORDER BY place
+SELECT of_line, {CHANGE} FROM all_requests JOIN chosen ON all_requests.id = row_id
+QUALIFY name = '' OR place = min(place) OVER (PARTITION BY of_line, resource, namespace, name)
+ORDER BY of_line, place
 """
 _PODS = """
 SELECT count(*) FILTER (verb = 'create'), count(DISTINCT name) FILTER (verb = 'delete')
@@ -163,6 +167,12 @@ class _Line(NamedTuple):
     weight: float
 
 
+class _Chosen(msgspec.Struct, gc=False):
+    of_line: int
+    place: int
+    row_id: int
+
+
 def create_writes(store: Store) -> None:
     store.run(_WRITES)
 
@@ -196,20 +206,33 @@ def find_changes(
         return line.weight + (MANY + math.log(BACK_OFF / lead) if lead <= BACK_OFF else 0)
 
     lines.sort(key=weight, reverse=True)
-    return [*told, *(_change(line, store) for line in lines[:most])]
+    lines = lines[:most]
+    if not lines:
+        return told
+    store.add_table("chosen", _Chosen, _chosen(lines))
+    objects = groupby(store.all(_OBJECTS), itemgetter(0))
+    return told + [
+        _summed_up([Change(*row[1:]) for row in rows], len(lines[number].ids), store)
+        for number, rows in objects
+    ]
 
 
-def _change(line: _Line, store: Store) -> Change:
+def _chosen(lines: list[_Line]) -> Iterator[_Chosen]:
+    for number, line in enumerate(lines):
+        yield from (_Chosen(number, place, row) for place, row in enumerate(line.ids))
+
+
+def _summed_up(objects: list[Change], writes: int, store: Store) -> Change:
     """The weightiest write stands for the line."""
-    change, *others = store.typed(Change, _OBJECTS.format(ids=line.ids))
+    change, *others = objects
     more = _the_others(others) if others else ""
-    if not others and len(line.ids) > 1:
-        more = f", writing it {words.times(len(line.ids))} in all"
+    if not others and writes > 1:
+        more = f", writing it {words.times(writes)} in all"
     if change.verb.startswith("delete") and change.resource in OWNERS_OF_PODS:
         namespace = change.name if change.resource == "namespaces" else change.namespace
         if followed := what_followed(store, namespace, change.time, change.time + 2 * MINUTE):
             more += f"; {followed}"
-    return replace(change, count=len(line.ids), more=more)
+    return replace(change, count=writes, more=more)
 
 
 def _the_others(others: list[Change]) -> str:
@@ -218,7 +241,7 @@ def _the_others(others: list[Change]) -> str:
     verbs, namespaces = {each.verb for each in others}, {each.namespace for each in others} - {""}
     verb = PAST_TENSE[others[0].verb] if len(verbs) == 1 else "wrote"
     where = f" in {counted(len(namespaces), 'namespace')}" if len(namespaces) > 1 else ""
-    resources = [name for name, _ in Counter(each.resource for each in others).most_common()]
+    resources = list(dict.fromkeys(each.resource for each in others))  # the weightiest first
     return f", and {verb} {len(others):,} more objects{where}: {words.some(resources)}"
 
 

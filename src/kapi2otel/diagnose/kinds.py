@@ -171,7 +171,7 @@ def _unreachable(evidence: EvidenceSet, scene: Scene) -> Episode:
     is_lasting = any(
         each.length >= _RESTART and each.count >= MANY for each in shared.bursts(RETRY_GAP)
     )
-    is_a_blip = evidence.length < min(OUTAGE, scene.period_of(evidence).length // 2)
+    is_a_blip = evidence.length <= min(OUTAGE, scene.period_of(evidence).length // 2)
     return Episode(
         kind="apiserver_unreachable",
         evidence=evidence,

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ import msgspec
 
 from kapi2otel.diagnose.detectors.lives import as_their_own
 from kapi2otel.diagnose.episode import Episode
+from kapi2otel.diagnose.evidence_sets import Intervals
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.diagnose.thresholds import (
     BLIP,
     FEW,
     FLOOD,
+    LONG_INPUT,
     MANY,
     NOISE_SHARE,
     SEVERAL,
@@ -56,27 +59,24 @@ _CANDIDATES = f"""
 CREATE TEMP TABLE candidates AS
 WITH logs AS (
     SELECT service, instance, min(first) AS log_first, max(last) AS log_last,
-        sum(lines) AS log_lines
-    FROM activity GROUP BY ALL
+        sum(lines) AS log_lines, count(*) OVER () AS log_count
+    FROM activity GROUP BY service, instance
 )
 SELECT lines.id, hash(service, regexp_replace(pattern, {literal(_NAME)}, '', 'g')) AS message,
     time, service, instance, severity, log_first, log_lines, pattern[-{_ENDING}:] AS ending,
-    -- The last line of one log among many, all cut off at once, is only the latest.
-    (time >= log_last - {SECOND} AND regexp_matches(says, {literal(_EXITS)}))
-        OR (time = log_last AND (SELECT count(*) FROM logs) = 1)
-        OR (severity >= {ERROR} AND (service, instance, time) IN (
-            SELECT service, instance, time FROM last_lines
-        )) AS is_last,
     coalesce(match.kind IN {literal(_EVERYDAY)}, false) AS is_harmless,
     -- Every process complains as a host starts and stops, and as it starts itself.
-    EXISTS (FROM turns WHERE time BETWEEN turns.start AND turns."end")
-        OR (log_first > {{input_start}} + {START_UP} AND time < log_first + {BLIP}) AS is_at_a_turn
-FROM lines JOIN logs USING (service, instance)
+    coalesce(time <= turns."end", false)
+        OR (log_first > {{input_start}} + {START_UP} AND time < log_first + {BLIP}) AS is_at_a_turn,
+    -- The last line of one log among many, all cut off at once, is only the latest.
+    (time >= log_last - {SECOND} AND regexp_matches(says, {literal(_EXITS)}))
+        OR (time = log_last AND log_count = 1 AND NOT is_at_a_turn)
+        OR (severity >= {ERROR} AND last_lines.id IS NOT NULL) AS is_last
+FROM lines JOIN logs USING (service, instance) LEFT JOIN last_lines USING (service, instance, time)
+    ASOF LEFT JOIN turns ON time >= turns.start
+    ASOF LEFT JOIN explained ON explained.kind = match.kind AND time >= explained.start
 WHERE (severity >= {WARN} OR match.kind = {literal(Kind.SAYS_IT_FAILED)}) AND {{window}}
-    AND NOT EXISTS (
-        FROM explained WHERE explained.kind = match.kind
-            AND time BETWEEN explained.start AND explained."end"
-    )
+    AND NOT coalesce(time <= explained."end", false)
 """
 _GROUPS = f"""
 SELECT message, any_value(service), list(DISTINCT instance ORDER BY instance), count(*) AS number,
@@ -152,7 +152,8 @@ class _Group(NamedTuple):
     @property
     def lasts_to_the_end(self) -> bool:
         is_repeated = self.settled >= FEW and self.last - self.first >= BLIP
-        return is_repeated and self.input_end - self.last <= max(BLIP, FEW * self.pause)
+        patience = min(FEW * self.pause, (self.input_end - self.log_first) // 3)
+        return is_repeated and self.input_end - self.last <= max(BLIP, min(patience, LONG_INPUT))
 
     @property
     def pause(self) -> int:
@@ -206,6 +207,8 @@ def find_unexplained(
     scene: Scene, episodes: list[Episode], select: Select, most: int
 ) -> list[Unexplained]:
     store = scene.store
+    if not store.value("SELECT count(*) FROM lines"):
+        return []
     store.add_table("explained", _Explained, _explained(episodes))
     logs = scene.coverage.instances
     start, end = (min((e.first for e in logs), default=0), max((e.last for e in logs), default=0))
@@ -234,13 +237,16 @@ def _is_worth_a_row(group: _Group) -> bool:
     return group.is_notable or (group.severity >= WARN and not group.is_harmless)
 
 
-def _explained(episodes: list[Episode]) -> list[_Explained]:
-    return [
-        _Explained(kind, episode.start - TRAIL, episode.end + TRAIL)
-        for episode in episodes
-        for kind in {each.kind for each in episode.evidence.items}
-        | set(_TOLD_WITH.get(episode.kind, ()))
-    ]
+def _explained(episodes: list[Episode]) -> Iterator[_Explained]:
+    """Those of one kind do not overlap."""
+    by_kind: dict[Kind, list[Episode]] = {}
+    for episode in episodes:
+        own = {each.kind for each in episode.evidence.items}
+        for kind in own.union(_TOLD_WITH.get(episode.kind, ())):
+            by_kind.setdefault(kind, []).append(episode)
+    for kind, some in by_kind.items():
+        for chain in Intervals(some).chains(2 * TRAIL):
+            yield _Explained(kind, chain[0].start - TRAIL, max(each.end for each in chain) + TRAIL)
 
 
 def _last_lines(episodes: list[Episode]) -> list[_LastLine]:
@@ -253,7 +259,7 @@ def _turns(scene: Scene, input_end: int) -> list[_Turn]:
     starts = scene.starts.where(lambda each: each.end + START_UP < input_end)
     stops = as_their_own(scene.of(Kind.STOPPING, Kind.UNIT_STOPPED))
     turns = (starts + stops).where(lambda each: each.service in CONTROL_PLANE)
-    return [_Turn(each.start - BLIP, each.end + START_UP) for each in turns.bursts(START_UP)]
+    return [_Turn(each.start - BLIP, each.end + START_UP) for each in turns.bursts(START_UP + BLIP)]
 
 
 def _describe(

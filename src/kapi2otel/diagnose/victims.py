@@ -1,5 +1,6 @@
 """How those whom an episode failed had fared before it, and how they fared meanwhile and after."""
 
+import re
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -101,7 +102,11 @@ def was_steady(evidence: EvidenceSet, record: Served, scene: Scene) -> bool:
 
 def is_an_outage(evidence: EvidenceSet, scene: Scene) -> bool:
     """Tell whether trouble stops the cluster, however small a share of the requests it hits."""
-    if evidence.requests.count < MANY:
+    requests = evidence.requests
+    victims = " ".join(
+        name for key in ("resource", "subject", "client") for name in requests.names(key)
+    )
+    if requests.count < MANY or not re.search("pods|kube", victims):
         return False
     (refused,) = scene.store.typed(_Vital, _VITAL.format(rows=failed_requests(evidence)))
     if not (refused.pods or refused.kubelets or refused.controllers):

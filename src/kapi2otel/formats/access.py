@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from kapi2otel.formats import gotext, klog
 from kapi2otel.model.counts import LeftOut
-from kapi2otel.model.entries import Entry, Facts, Format, Wants
+from kapi2otel.model.entries import Entry, Facts, Format
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import column_of, line_of
 from kapi2otel.model.requests import Request
@@ -94,10 +94,11 @@ def _unstructured_pairs(body: str) -> Mapping[str, Value]:
 def _read(entry: Entry, facts: Facts) -> None:
     wants, first = facts.wants, line_of(entry.position)
     needs_no_record = wants.traces and not wants.every_log and not column_of(entry.position)
-    usual = 0
+    log = entry.source.service, entry.source.instance, entry.file.name
+    usual, slow = 0, min(SLOW, wants.slow_after)
     timed = klog.timed_lines(entry)
     for index, (time, line) in enumerate(timed):
-        if needs_no_record and (request := _usual_request(entry, first + index, line, time, wants)):
+        if needs_no_record and (request := _usual_request(line, time, log, first + index, slow)):
             usual += 1
             if wants.fast_requests:
                 facts.fast_requests.append(request)
@@ -107,25 +108,30 @@ def _read(entry: Entry, facts: Facts) -> None:
     facts.counts[LeftOut.LOGS_NOT_WANTED] += 0 if entry.already_sent else usual
 
 
-def _usual_request(entry: Entry, number: int, line: str, time: int, wants: Wants) -> Request | None:
+def _usual_request(
+    line: str, time: int, log: tuple[str, str, str], number: int, slow: int
+) -> Request | None:
     """The fast path, for the usual line of a fast request. A test holds it to the other."""
     found = _USUAL.fullmatch(line, line.find("]"))
     if found is None or line[0] != "I" or "\\" in line or "\n" in line:
         return None
-    method, path, group, namespace, resource, name, subresource, query, *rest = found.groups("")
-    amount, unit, latency, agent, audit_id, address, code = rest
+    (
+        method, path, group, namespace, resource, name, subresource, query,
+        amount, unit, latency, agent, audit_id, address, code,
+    ) = found.groups("")  # fmt: skip
+    service, instance, file = log
     took = round(float(amount) * _UNITS[unit]) if amount else gotext.duration(latency)
     status, verb = int(code), _verb(method, bool(resource), bool(name))
     if took is None or not 200 <= status < 429 or took >= DAY:
         return None
-    if verb != "watch" and (took >= SLOW or took >= wants.slow_after or "watch" in query):
+    if verb != "watch" and (took >= slow or "watch" in query):
         return None
     request = Request(
         start=time - took,
         end=time,
-        service=entry.source.service,
-        instance=entry.source.instance,
-        file=entry.file.name,
+        service=service,
+        instance=instance,
+        file=file,
         line=number,
         audit_id=audit_id,
         client=client_of(agent),

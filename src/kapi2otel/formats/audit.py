@@ -12,7 +12,9 @@ from kapi2otel.model.counts import Count, LeftOut
 from kapi2otel.model.entries import NO_CLUE, Clue, Entry, Facts, Format
 from kapi2otel.model.facts import LoggedRequest
 from kapi2otel.model.places import column_of, line_of
-from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, SLOW, utc
+from kapi2otel.model.requests import Request
+from kapi2otel.model.routes import LOCKS
+from kapi2otel.model.units import FIRST_YEAR, LAST_YEAR, SLOW
 
 # What is left of an audit event, or is one in a vendor's form, may hold a body, and so is not text.
 DEBRIS = re.compile(
@@ -25,6 +27,7 @@ _BEFORE_BODIES = re.compile(
     r'\{"kind": ?"Event", ?"apiVersion": ?"audit(?:(?!"re\w+Object|"annotations").)*+'
 )
 _WHOLE_LINE = r'\{"kind":"Event","apiVersion":"audit\.k8s\.io/.*+(?<=\})(?=\n)'
+_NO_PAUSE = timedelta(minutes=1)
 _STAGE_TIME = re.compile(r'"stageTimestamp": ?"([^"]{20,40})"')
 _ONLY_TIME = re.compile(r'"timestamp": ?"([^"]{20,40})"')
 
@@ -73,32 +76,52 @@ def _read_fast_events(batch: Entry, places: list[tuple[int, int]], facts: Facts)
     """
     wants = facts.wants
     events = audit_events.decoded_lines(batch.text, batch.line_count) if wants.traces else []
-    ends = [instant(event.stage_timestamp) for event in events]
-    if not events or utc(min(ends)).year <= FIRST_YEAR or utc(max(ends)).year >= LAST_YEAR:
+    stamps = [event.stage_timestamp for event in events]
+    if (
+        not events
+        or (first := min(stamps)).year <= FIRST_YEAR
+        or (last := max(stamps)).year >= LAST_YEAR
+    ):
         return range(batch.line_count)
     ended = {event.audit_id for event in events if event.stage == "ResponseComplete"}
     slow = timedelta(microseconds=min(SLOW, wants.slow_after) // 1000)
-    source, file = batch.source, batch.file.name
-    others, fast = [], 0
+    log = batch.source.service, batch.source.instance, batch.file.name
+    others, fast, flooding, add = [], 0, 0, facts.fast_requests.append
     for index, event in enumerate(events):
-        if event.stage == "ResponseComplete" or event.is_last_stage:
-            status = event.response_status.code
-            took = event.stage_timestamp - event.request_received_timestamp
-            if status >= 500 or status == 429 or (took >= slow and event.verb != "watch"):
-                others.append(index)
-                continue
+        status = event.response_status.code
+        if event.stage == "RequestReceived" or not event.is_last_stage:
+            if event.audit_id not in ended and wants.unfinished_requests:
+                add(request_of(event, log, places[index]))
+        elif (
+            event.stage_timestamp - event.request_received_timestamp >= slow
+            and event.verb != "watch"
+        ):
+            others.append(index)
+        elif status < 500 and status != 429:
             fast += 1
-            is_wanted = wants.fast_requests
+            if wants.fast_requests:
+                add(request_of(event, log, places[index]))
+        elif _is_in_a_flood(request := request_of(event, log, places[index]), facts):
+            flooding += 1
+            if wants.fast_requests:
+                add(request)
         else:
-            is_wanted = wants.unfinished_requests and event.audit_id not in ended
-        if is_wanted:
-            facts.fast_requests.append(request_of(event, source, file, *places[index]))
+            others.append(index)
     read = len(events) - len(others)
     facts.counts[Count.AUDIT_EVENTS] += read
     facts.counts[LeftOut.FAST_AUDIT_EVENT] += fast
-    facts.counts[LeftOut.EARLY_AUDIT_EVENT] += read - fast
-    facts.times += ends
+    facts.counts[LeftOut.PAST_THE_QUOTA] += flooding
+    facts.counts[LeftOut.EARLY_AUDIT_EVENT] += read - fast - flooding
+    # Only the edges matter, and any long pause.
+    facts.times += map(instant, (first, last) if last - first < _NO_PAUSE else stamps)
     return others
+
+
+def _is_in_a_flood(request: Request, facts: Facts) -> bool:
+    """A 504 may have a block, and a leader's lock has more to be said of it."""
+    if request.status == 504 or request.resource in LOCKS or facts.seen_failures is None:
+        return False
+    return facts.seen_failures.is_past_the_quota(request)
 
 
 def _lines_at(indexes: Sequence[int], text: str) -> Iterator[tuple[int, str]]:
@@ -128,8 +151,9 @@ def _read_one(entry: Entry, facts: Facts) -> None:
 
 def read_event(entry: Entry) -> LoggedRequest | None:
     event = audit_events.decoded(entry.text)
-    place = entry.file.name, line_of(entry.position), column_of(entry.position)
-    return audit_events.logged(request_of(event, entry.source, *place), event) if event else None
+    log = entry.source.service, entry.source.instance, entry.file.name
+    place = line_of(entry.position), column_of(entry.position)
+    return audit_events.logged(request_of(event, log, place), event) if event else None
 
 
 def _without_bodies(text: str) -> str:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -13,11 +13,10 @@ from msgspec import inspect
 
 from kapi2otel.formats import audit_bodies, clocks, gotext
 from kapi2otel.model.facts import LoggedRequest
-from kapi2otel.model.places import Source
 from kapi2otel.model.requests import Request
 from kapi2otel.model.routes import WRITES, client_of, is_stream, query_facts, route_of
 from kapi2otel.model.text import SURELY_SHORT, clip, valid_unicode
-from kapi2otel.model.units import EPOCH, FIRST_YEAR, LAST_YEAR, rfc3339
+from kapi2otel.model.units import EPOCH, FIRST_YEAR, LAST_YEAR, SECOND, rfc3339
 
 LATENCY_ANNOTATION = "apiserver.latency.k8s.io/"
 FAILED_OPEN_ANNOTATION = "failed-open."
@@ -28,7 +27,6 @@ _DECISION, _REASON = "authorization.k8s.io/decision", "authorization.k8s.io/reas
 _USUAL_ANNOTATIONS = {_DECISION, _REASON}
 _ALLOWED_BY = re.compile(r'allowed by \w+ "([^"/]{1,253})[^"]*" of \w+ "([^"]{1,253})"')
 _AUDIT_ID_LENGTH = 64  # the server cuts it there in its log, but not in audit events
-_MICROSECOND = timedelta(microseconds=1)
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
@@ -68,9 +66,9 @@ class AuditEvent(msgspec.Struct, gc=False, rename="camel"):
 
     @property
     def is_last_stage(self) -> bool:
-        # A request that fails authentication has only the one event.
-        is_refusal = self.stage == "ResponseStarted" and self.response_status.code == 401
-        return self.stage in ("ResponseComplete", "Panic") or is_refusal
+        if self.stage == "ResponseStarted":  # one that fails authentication has no later event
+            return self.response_status.code == 401
+        return self.stage in ("ResponseComplete", "Panic")
 
 
 _decode = msgspec.json.Decoder(AuditEvent).decode
@@ -137,10 +135,13 @@ def _as_type(value: Any, wanted: inspect.Type) -> Any:
 
 
 def instant(time: datetime) -> int:
-    return (time - EPOCH) // _MICROSECOND * 1000
+    since = time - EPOCH
+    return (since.days * 86_400 + since.seconds) * SECOND + since.microseconds * 1000
 
 
-def request_of(event: AuditEvent, source: Source, file: str, line: int, column: int) -> Request:
+def request_of(event: AuditEvent, log: tuple[str, str, str], place: tuple[int, int]) -> Request:
+    """`log` is its service, its instance and its file, and `place` its line and column."""
+    (service, instance, file), (line, column) = log, place
     start, end = instant(event.request_received_timestamp), instant(event.stage_timestamp)
     verb, status, notes = event.verb, event.response_status.code, event.annotations
     path, _, query = event.uri.partition("?")
@@ -150,8 +151,8 @@ def request_of(event: AuditEvent, source: Source, file: str, line: int, column: 
     request = Request(
         start=start,
         end=end if end > start else start,
-        service=source.service,
-        instance=source.instance,
+        service=service,
+        instance=instance,
         file=file,
         line=line,
         column=column,
@@ -175,12 +176,8 @@ def request_of(event: AuditEvent, source: Source, file: str, line: int, column: 
     # Most requests need none of what follows.
     if query or verb == "list":
         request.is_unbounded, request.reads, request.is_dry_run = query_facts(verb, query)
-    if (
-        target.subresource not in ("", "status")
-        or "watch" in query
-        or not target.resource
-        or status < 200
-    ):
+    is_plain = target.subresource in ("", "status") and target.resource and status >= 200
+    if not is_plain or (verb != "watch" and "watch" in query):
         request.is_stream = is_stream(verb.upper(), path, query, status)
     if status >= 400:
         _add_error(request, event)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kapi2otel.model.counts import Count, Counts, LeftOut, Notice, Trouble
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
+from kapi2otel.model.failures import SeenFailures
 from kapi2otel.model.places import LINE, File, Origin, Source, column_of, line_of
 from kapi2otel.model.records import LogRecord
 from kapi2otel.model.requests import Request
@@ -130,6 +131,7 @@ class Facts:
     """What a batch of entries states. Formats add to it."""
 
     wants: Wants
+    seen_failures: SeenFailures | None = None  # None where filters may leave the earlier ones out
     logs: list[LogRecord] = field(default_factory=list)
     blocks: list[tuple[Block, Entry]] = field(default_factory=list)
     requests: list[tuple[LoggedRequest, Origin]] = field(default_factory=list)

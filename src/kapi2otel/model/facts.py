@@ -5,8 +5,6 @@ from typing import NamedTuple
 from kapi2otel.model.requests import Request
 from kapi2otel.model.text import Value
 
-THROTTLED = "Too many requests, please try again later"  # as priority and fairness answers
-
 
 class Item(NamedTuple):
     """A step or a nested trace, as printed."""
@@ -50,17 +48,6 @@ class LoggedRequest(Request, kw_only=True):
     timeout: int | None = None  # that the client asked for
     attributes: dict[str, Value]  # besides those that its fields give
     timings: dict[str, int]  # latencies, by their logged names
-
-    @property
-    def message(self) -> str:
-        return (self.error or "") if self.has_message else ""
-
-    @property
-    def is_the_servers_failure(self) -> bool:
-        """A 429 is one too, unless it is a disruption budget's answer to an eviction."""
-        if self.status == 429:
-            return not self.path.endswith("/eviction") or self.message.startswith(THROTTLED)
-        return (self.status or 0) >= 500
 
 
 class EtcdStep(NamedTuple):

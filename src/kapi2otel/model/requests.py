@@ -13,6 +13,7 @@ from kapi2otel.model.places import APISERVER, place_name
 from kapi2otel.model.records import UNKNOWN, Cause, LogRecord, Trace
 from kapi2otel.model.routes import Reads
 
+THROTTLED = "Too many requests, please try again later"  # as priority and fairness answers
 # Types that also say what --redact does to a field. It leaves any other as it is.
 Name = Annotated[str, "name"]
 Prose = Annotated[str, "prose"]
@@ -85,6 +86,17 @@ class RequestFacts(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     def has_message(self) -> bool:
         """Tell whether its error says more than its status does."""
         return self.error not in (None, f"HTTP {self.status}")
+
+    @property
+    def message(self) -> str:
+        return (self.error or "") if self.has_message else ""
+
+    @property
+    def is_the_servers_failure(self) -> bool:
+        """A 429 is one too, unless it is a disruption budget's answer to an eviction."""
+        if self.status == 429:
+            return not self.path.endswith("/eviction") or self.message.startswith(THROTTLED)
+        return (self.status or 0) >= 500
 
 
 class Request(RequestFacts, kw_only=True):

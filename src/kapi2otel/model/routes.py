@@ -58,6 +58,7 @@ BUILT_IN_GROUPS = frozenset(
     ]
 )
 WRITES = ("create", "update", "patch", "delete", "deletecollection")
+LOCKS = ("leases", "endpoints", "configmaps")  # in which a leader may hold its office
 HEALTH_CHECKS = ("/readyz", "/livez", "/healthz")
 
 

@@ -99,6 +99,8 @@ def gist(log: LogRecord) -> str:
     """Return a record's message and its error on one line."""
     error = str(log.attributes.get("err") or log.attributes.get("error") or "")
     text = log.body[:2_000].partition("\n")[0]
+    if text.endswith(("{", "[", ":")):  # it goes on below
+        text = log.body[:2_000]
     if error and (_WRAPPER.match(text) or text == "Unhandled Error"):
         text = error
     elif error and ("err=" not in text or text.endswith("=<")):
@@ -110,8 +112,14 @@ def gist(log: LogRecord) -> str:
 _LAST_WORD, _FIRST_WORD = re.compile(r" \S{0,40}$"), re.compile(r"^\S{0,40} ")
 
 
+_LONG_ID = re.compile(r"([0-9a-f]{8})(?:[0-9a-f]{24,}|(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+
+
 def shortened(text: str, length: int) -> str:
-    """Cut out the middle, since a Go error ends with its cause."""
+    """Cut long ids, and then the middle, since a Go error ends with its cause."""
+    if len(text) <= length:
+        return text
+    text = _LONG_ID.sub(r"\1…", text)
     if len(text) <= length:
         return text
     head, tail = text[: length // 2], text[-length // 2 :]

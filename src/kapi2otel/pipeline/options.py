@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from kapi2otel.model.entries import Wants
+from kapi2otel.model.failures import SeenFailures
 from kapi2otel.model.requests import Records
 from kapi2otel.options import Options
 
@@ -38,6 +39,11 @@ class Plan(Generic[Product]):
             unfinished_requests=wants.unfinished_requests or self.has_store,
             slow_after=self.options.slow_after,
         )
+
+    @cached_property
+    def seen_failures(self) -> SeenFailures | None:
+        """Each worker has its own."""
+        return None if self.options.select.has_filters else SeenFailures()
 
 
 def as_they_are(records: Records) -> Records:

@@ -14,6 +14,7 @@ from kapi2otel import limits
 from kapi2otel.filters.shift import Period, joined_periods
 from kapi2otel.model.counts import Notice, Trouble
 from kapi2otel.model.entries import Wants
+from kapi2otel.model.failures import FailureQuota
 from kapi2otel.model.requests import Records
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import NEVER, SECOND, utc
@@ -27,7 +28,7 @@ from kapi2otel.pipeline.streams import RunContext, Stream
 from kapi2otel.pipeline.summary import Summary
 from kapi2otel.pipeline.workers import Workers, choose_jobs
 from kapi2otel.rebuild.joins import Joiner
-from kapi2otel.rebuild.parts import FailureQuota, Joined
+from kapi2otel.rebuild.parts import Joined
 from kapi2otel.sources.bookmarks import Bookmarks, Checkpoint, State
 from kapi2otel.sources.compression import is_compressed
 from kapi2otel.sources.discovery import RotatedSet
@@ -190,7 +191,10 @@ class Run(Generic[Product]):
         for joined in finished:
             if not joined.is_slow:
                 is_wanted = not select.has_filters or passes_the_filters(joined, select)
-                joined.is_traced = is_wanted and self._failures.admits_one_of(joined.requests)
+                first = joined.requests[0]
+                joined.is_traced = bool(
+                    is_wanted and first.failure and self._failures.admits(first.failure, first.end)
+                )
         if self._bookmarks is None:
             return finished
         unsent = []

@@ -14,6 +14,7 @@ from kapi2otel.filters.select import Select
 from kapi2otel.model.counts import Count, LeftOut, Notice
 from kapi2otel.model.entries import Entry, Facts
 from kapi2otel.model.facts import LoggedRequest
+from kapi2otel.model.failures import failure_of
 from kapi2otel.model.places import Origin
 from kapi2otel.model.records import WARN, LogRecord
 from kapi2otel.model.requests import Activity, Records
@@ -23,12 +24,10 @@ from kapi2otel.pipeline.summary import Tally, tally_of
 from kapi2otel.rebuild.describe import describe, describe_fast
 from kapi2otel.rebuild.ids import link
 from kapi2otel.rebuild.parts import (
-    FailureQuota,
     Joined,
     Part,
     block_part,
     etcd_part,
-    failure_of,
     may_have_a_trace,
     request_part,
     timeout_part,
@@ -46,7 +45,7 @@ class Result(Generic[Product]):
 
 def read_entries(plan: Plan[Product], entries: list[Entry]) -> Result[Product]:
     """Read entries into finished log records and fast requests, and into parts of the others."""
-    facts = Facts(plan.wants)
+    facts = Facts(plan.wants, plan.seen_failures)
     for (format, _, _), alike in groupby(entries, attrgetter("format", "source", "file")):
         if format.read_many:
             format.read_many(list(alike), facts)
@@ -90,14 +89,8 @@ def _parts_of(facts: Facts, plan: Plan[Product], records: Records) -> list[Part]
     for block, entry in facts.blocks:
         start = start_of(block, entry, year_is_given=has_year, zone_is_given=has_zone)
         parts.append(block_part(block, start, entry.origin()))
-    # No failure that is past the quota in its own batch can be within it in the whole log, unless
-    # filters leave the earlier ones out. Those are judged only after the join.
-    quota, has_filters = FailureQuota(), options.select.has_filters
     for request, origin in facts.requests:
-        failure = failure_of(request)
-        if may_have_a_trace(request, slow_after) or (
-            failure and (has_filters or quota.admits(failure, request.end))
-        ):
+        if may_have_a_trace(request, slow_after) or _may_be_within_the_quota(request, facts):
             parts.append(request_part(request, origin, slow_after))
         else:
             _add_fast([(request, origin)], plan, records)
@@ -106,6 +99,16 @@ def _parts_of(facts: Facts, plan: Plan[Product], records: Records) -> list[Part]
     # An export may put entries with one stamp in any order.
     parts.sort(key=lambda part: (part.origin.logged_at, part.origin.position))
     return parts
+
+
+def _may_be_within_the_quota(request: LoggedRequest, facts: Facts) -> bool:
+    """Failures that get here are counted, so that the fast path knows of them next time."""
+    seen = facts.seen_failures
+    if not failure_of(request) or (seen and seen.is_past_the_quota(request)):
+        return False
+    if seen:
+        seen.add(request)
+    return True
 
 
 def _add_fast(

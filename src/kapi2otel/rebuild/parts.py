@@ -1,23 +1,19 @@
 """The little that joining needs to know of a block, an access line or an audit event."""
 
 import pickle
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
-from kapi2otel import limits
 from kapi2otel.model.facts import Block, EtcdTrace, LoggedRequest, Timeout
+from kapi2otel.model.failures import failure_of
 from kapi2otel.model.places import Origin
-from kapi2otel.model.routes import METHODS, operation_of
-from kapi2otel.model.units import MINUTE, SLOW
+from kapi2otel.model.routes import METHODS
+from kapi2otel.model.units import SLOW
 from kapi2otel.rebuild import vocabulary
 from kapi2otel.rebuild.deadlines import ran_out_of_time
 from kapi2otel.rebuild.etcd_keys import key_in_etcd, keys_in_block
 
 _SUBJECTS = ("url", "key", "type", "resource", "custom-resource-definition")
-
-
-_REMEMBERED = 20_000  # operations and minutes
 
 
 class Role(IntEnum):
@@ -131,13 +127,6 @@ def may_have_a_trace(request: LoggedRequest, slow_after: int) -> bool:
     )
 
 
-def failure_of(request: LoggedRequest) -> str:
-    if not (request.has_ended and request.is_the_servers_failure):
-        return ""
-    operation = operation_of(request.verb, request.resource, request.subresource, request.path)
-    return f"{operation} {request.status}"
-
-
 def request_part(request: LoggedRequest, origin: Origin, slow_after: int = SLOW) -> Part:
     is_slow = request.end - request.start >= slow_after
     return Part(
@@ -162,22 +151,3 @@ def timeout_part(timeout: Timeout, origin: Origin) -> Part:
     method, path, audit_id = timeout
     time = origin.logged_at
     return Part(Role.TIMEOUT, method, audit_id, path, "", time, time, origin, b"")
-
-
-class FailureQuota:
-    """Keeps the first few of each operation and status in each minute."""
-
-    def __init__(self) -> None:
-        self._kept: Counter[tuple[str, int]] = Counter()
-
-    def admits(self, failure: str, time: int) -> bool:
-        key = failure, time // MINUTE
-        if self._kept[key] >= limits.FAILURES_A_MINUTE:
-            return False
-        if len(self._kept) >= _REMEMBERED:
-            self._kept = Counter(dict(list(self._kept.items())[_REMEMBERED // 2 :]))
-        self._kept[key] += 1
-        return True
-
-    def admits_one_of(self, parts: list[Part]) -> bool:
-        return any(self.admits(part.failure, part.end) for part in parts[:1] if part.failure)

@@ -80,6 +80,9 @@ def _listings(report: Report, size: Size) -> Iterator[Bullets]:
     yield listing(words.counted(len(further), "more incident").capitalize(), further)
     changes = listing("Changes", [screen.change_item(each, context) for each in shown.changes])
     shifts = listing("Unusual traffic", [screen.shift_item(each, context) for each in shown.shifts])
+    if not (shown.stories or shown.shifts):  # then none came just before anything
+        chosen = sorted(shown.changes[: size.lines], key=lambda each: each.time)
+        changes = changes._replace(items=[screen.change_item(each, context) for each in chosen])
     # Without an incident, a shift is the nearest thing to a story.
     yield from (changes, shifts) if shown.stories else (shifts, changes)
     messages = [screen.message_item(each, context) for each in shown.messages]

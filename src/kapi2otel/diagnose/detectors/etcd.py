@@ -39,9 +39,8 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
         yield _usual(usual, scene)
     stated = scene.of(Kind.ETCD_ERROR, Kind.ETCD_UNREACHABLE, Kind.ETCD_UNHEALTHY, Kind.SLOW_SYNC)
     sparse: list[Evidence] = []
-    for burst in EvidenceSet.union(
-        (new, stalls, stated, scene.of(Kind.ETCD_CANCELLED), members.events)
-    ).bursts(TRAIL):
+    every = EvidenceSet.union((new, stalls, stated, scene.of(Kind.ETCD_CANCELLED), members.events))
+    for burst in _divided_by_stops(every.bursts(TRAIL), scene):
         if _is_trouble(burst):
             yield describe(burst + members.explanation_of(burst), scene)
         else:
@@ -49,6 +48,15 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     for burst in EvidenceSet(sparse).bursts(_SPARSE_GAP):
         if burst.count >= FEW:
             yield describe(burst, scene)
+
+
+def _divided_by_stops(bursts: list[EvidenceSet], scene: Scene) -> Iterator[EvidenceSet]:
+    """What comes after a member was told to stop has that for its cause."""
+    stops = scene.of(Kind.STOPPING).of(service=ETCD)
+    for burst in bursts:
+        stop = stops.during(burst.start + TRAIL, burst.end)
+        after = burst.during(stop.start, burst.end).of(Kind.ETCD_UNREACHABLE) if stop else stop
+        yield from filter(None, (burst.without(after), after))
 
 
 def _is_trouble(burst: EvidenceSet) -> bool:

@@ -26,7 +26,8 @@ _PROGRAMS = {
 def named(service: str, instance: str) -> str:
     """Name a process, without a file's name that only repeats what it is."""
     is_its_file = instance.partition(".")[0] in (service, service.removeprefix("kube-"), "stdin")
-    return service if is_its_file else f"{service} on {instance}"
+    is_a_file = instance.endswith((".log", ".txt", ".gz", ".json"))
+    return service if is_its_file else f"{service} {'in' if is_a_file else 'on'} {instance}"
 
 
 def as_their_own(evidence: EvidenceSet) -> EvidenceSet:

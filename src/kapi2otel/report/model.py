@@ -48,18 +48,15 @@ class InputFacts(NamedTuple):
         return sum(self.counts[reason] for reason in BY_THE_USER)
 
 
-class Link(NamedTuple):
-    """The requests that a cell counts, as a filter of the page's list."""
-
-    filters: Mapping[str, str]
-    total: int
+Filters = Mapping[str, str]  # of the page's list: see page/links.py
+NONE = "(none)"  # stands for an empty value, in a cell and in a filter
 
 
 class Cell(NamedTuple):
     text: str
     order: float | str | None = None  # for sorting, where the text will not do
     cause: Cause | None = None
-    link: Link | None = None
+    link: Filters | None = None  # finds the requests that it counts
 
 
 class Fit(Enum):
@@ -69,7 +66,6 @@ class Fit(Enum):
 
 
 Values = dict[str, Any]  # by the keys of its fields
-Filters = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -83,6 +79,7 @@ class Field:
     is_in_json: bool = True
     text: Callable[[Values], str] | None = None  # if that is more than its value
     link: Callable[[Values], Filters | None] | None = None  # finds the requests that it counts
+    if_null: str = "–"
 
     @property
     def fit(self) -> Fit:
@@ -101,11 +98,12 @@ class Field:
         if self.text:
             return Cell(self.text(row), cause=cause)
         if not value and not (value == 0 and self.kind in ("duration", "share")):
-            return Cell("–", 0 if self.fit is Fit.NUMBER else None)
+            return Cell(
+                self.if_null if value is None else "–", 0 if self.fit is Fit.NUMBER else None
+            )
         match self.kind:
             case "count":
-                filters = self.link(row) if self.link else None
-                return Cell(f"{value:,}", value, link=Link(filters, value) if filters else None)
+                return Cell(f"{value:,}", value, link=self.link(row) if self.link else None)
             case "duration":
                 return Cell(words.format_duration(value * MS), value)
             case "share":
@@ -145,6 +143,8 @@ class Table:
     unlisted: int = 0  # rows that there were besides
     bears_on_the_verdict: bool = False  # a short report shows no other table
     is_in_order_of_time: bool = False  # once cut to size; the first column is then the time
+    # Unlisted rows that lead in some column. A table that can be sorted by it needs them.
+    leaders: list[list[Cell]] = field(default_factory=list)
 
     def cut_to(self, size: int) -> "Table":
         rows = self.rows[:size]
@@ -160,7 +160,7 @@ class Section:
 
     data: Mapping[str, object] = field(default_factory=dict)  # typed rows, by their JSON key
     counts: Mapping[str, int] = field(default_factory=dict)
-    # Sets of requests that no plain filter finds, as queries of their ids, by a Link's `set`.
+    # Sets of requests that no plain filter finds, as queries of their ids, by the filter `set`.
     sets: Mapping[str, str] = field(default_factory=dict)
     tables: Sequence[Table] = ()
     findings: Sequence[str] = ()

@@ -3,7 +3,7 @@
 from kapi2otel.model import words
 from kapi2otel.model.units import MS, SECOND
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Field, Filters, Section, TimeRange, Values
+from kapi2otel.report.model import NONE, Field, Filters, Section, TimeRange, Values
 
 # A renewal is a read and then a write, and the deadline covers both.
 _BACK_TO_BACK = 100 * MS
@@ -34,14 +34,18 @@ _LONGEST, _DEADLINE = 'max("end" - began)', "last(lease_deadline ORDER BY start,
 
 
 def _its(row: Values) -> Filters:
-    return {"lease": row["lease"], "client": row["client"], "only": "slow"}
+    return {"lease": row["lease"], "client": row["client"] or NONE, "among": "slow"}
+
+
+def _its_failed(row: Values) -> Filters:
+    return {**_its(row), "only": "failed"}
 
 
 _FIELDS = [
     Field("lease", "wide", "Lease"),
     Field("client", heading="Client", text=lambda row: row["client"].partition("/")[0]),
     Field("count", "count", "Slow", "count(*)", link=_its),
-    Field("failed", "count", "Failed", "count(*) FILTER (has_failed)"),
+    Field("failed", "count", "Failed", "count(*) FILTER (has_failed)", link=_its_failed),
     Field("max_ms", "duration", "Longest", _LONGEST),
     Field("max_at", "time", sql='first(began ORDER BY "end" - began DESC, began)'),
     Field("share_of_deadline", "share", "Of deadline", f"round({_LONGEST} / {_DEADLINE}, 4)"),

@@ -1,13 +1,16 @@
 """Who loaded the server, from every audit event and access line."""
 
+from collections.abc import Callable
+
 from kapi2otel.model.units import MS, SECOND, rfc3339
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Fetched, Field, Filters, Section, Values
+from kapi2otel.report.model import NONE, Cell, Fetched, Field, Filters, Section, Values
 from kapi2otel.store.schema import literal
 
 DIMENSIONS = ("user", "client", "verb", "resource", "status")
 _WITH_SERIES = 20  # keys of each dimension
 _MOST_STEPS = 240
+_LEADERS = 3  # of each count
 # One pass counts every combination, and the tables are made from that.
 _COUNT = """
 CREATE TEMP TABLE load AS
@@ -20,16 +23,16 @@ FROM requests WHERE is_logged_whole GROUP BY ALL
 
 
 def _measures(dimension: str) -> list[Field]:
-    def its(row: Values) -> Filters | None:
-        return {dimension: row["name"], "only": "logged"} if row["name"] else None
+    def its(**more: str) -> Callable[[Values], Filters]:
+        return lambda row: {dimension: row["name"] or NONE, "among": "logged", **more}
 
     return [
-        Field("requests", "count", "Requests", "sum(number)", link=its),
+        Field("requests", "count", "Requests", "sum(number)", link=its()),
         Field("total_ms", "duration", "Time", "sum(time)"),
-        Field("throttled", "count", "429", "sum(got_429)"),
-        Field("failed", "count", "5xx", "sum(got_5xx)"),
-        Field("unbounded_lists", "count", "No limit", "sum(unbounded)"),
-        Field("uncached_lists", "count", "Uncached", "sum(uncached)"),
+        Field("throttled", "count", "429", "sum(got_429)", link=its(status="429")),
+        Field("failed", "count", "5xx", "sum(got_5xx)", link=its(only="5xx")),
+        Field("unbounded_lists", "count", "No limit", "sum(unbounded)", link=its(only="unbounded")),
+        Field("uncached_lists", "count", "Uncached", "sum(uncached)", link=its(only="uncached")),
     ]
 
 
@@ -57,6 +60,8 @@ def load_section(context: Context) -> Section:
         if any(row["name"] for row in heaviest.rows):
             title = f"Load by {dimension}"
             tables.append(heaviest.table(f"load-by-{dimension}", title, context.input.time))
+            if tables[-1].unlisted:
+                tables[-1].leaders = _leaders(context, dimension, heaviest)
     for table in tables[:1]:
         table.bears_on_the_verdict = context.has_incident(
             "heavy_client", "throttled", "watch_storm"
@@ -65,9 +70,22 @@ def load_section(context: Context) -> Section:
     return Section(data={"load": data}, tables=tables)
 
 
+def _leaders(context: Context, key: str, heaviest: Fetched) -> list[list[Cell]]:
+    """Return the rows that were left out, though they are among the first by some count."""
+    counts = [each.sql for each in heaviest.fields if each.kind == "count"]
+    leads = " OR ".join(
+        f"({each} > 0 AND row_number() OVER (ORDER BY {each} DESC, {key}) <= {_LEADERS})"
+        for each in counts
+    )
+    listed = literal([row["name"] for row in heaviest.rows])
+    source = f"load GROUP BY {key} QUALIFY ({leads}) AND {key} NOT IN {listed} ORDER BY {key}"
+    found = context.fetch(heaviest.fields, source, _LEADERS * len(counts))
+    return found.table("", "", context.input.time).rows
+
+
 def _heaviest(context: Context, key: str, whole: Values, steps: range) -> Fetched:
     """Rank the keys by their share of the requests or of the time."""
-    name = Field("name", "wide", key.title(), key, text=lambda row: row["name"] or "(none)")
+    name = Field("name", "wide", key.title(), key, text=lambda row: row["name"] or NONE)
     share = (
         f"greatest(sum(number) / {whole['requests']}, sum(time) / {whole['total_ms'] * MS or 1})"
     )

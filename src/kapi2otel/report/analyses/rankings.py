@@ -5,7 +5,8 @@ from collections.abc import Callable
 from kapi2otel.model.columns import KEYS
 from kapi2otel.model.places import APISERVER, place_name
 from kapi2otel.report.context import Context
-from kapi2otel.report.model import Fetched, Field, Filters, Section, Values
+from kapi2otel.report.model import NONE, Fetched, Field, Filters, Section, Values
+from kapi2otel.store.schema import literal
 
 _ENOUGH_TO_RANK = 20  # slow requests
 # The server's own work, and its requests to itself, are one client.
@@ -27,13 +28,17 @@ def ranking(
     context: Context,
     heading: str,
     rows: str,
-    link: Callable[[Values], Filters | None] | None = None,
+    link: Callable[[Values], Filters] | None = None,
 ) -> Fetched:
     """Rank by their total time the rows of a query of name, duration, its_cause and has_failed."""
+
+    def its_failed(row: Values) -> Filters | None:
+        return {**link(row), "only": "failed"} if link else None
+
     fields = [
         Field("name", "wide", heading),
         Field("count", "count", "Count", "count(*)", link=link),
-        Field("failed", "count", "Failed", "count(*) FILTER (has_failed)"),
+        Field("failed", "count", "Failed", "count(*) FILTER (has_failed)", link=its_failed),
         Field("total_ms", "duration", "Total", "sum(duration)"),
         Field("median_ms", "duration", "Median", "median(duration)"),
         Field("max_ms", "duration", "Max", "max(duration)"),
@@ -49,12 +54,13 @@ def _named(name: str, where: str) -> str:
 
 
 def _of_operation(row: Values) -> Filters:
-    return {"operation": row["name"], "only": "slow"}
+    return {"operation": row["name"], "among": "slow"}
 
 
-def _of_client(row: Values) -> Filters | None:
-    is_one_name = not row["name"].startswith(f"{APISERVER}/")
-    return {"client": row["name"], "only": "slow"} if is_one_name else None
+def _of_client(row: Values) -> Filters:
+    if row["name"].startswith(f"{APISERVER}/"):  # it may go by two names
+        return {"set": row["name"]}
+    return {"client": row["name"] or NONE, "among": "slow"}
 
 
 def _in_all(ranked: Fetched) -> int:
@@ -83,6 +89,11 @@ def rankings_section(context: Context) -> Section:
             "client_side": blocks.as_json(),
         },
         counts={"client_side": _in_all(blocks)},
+        sets={
+            name: f"SELECT id FROM requests WHERE is_slow AND {_CLIENT} = {literal(name)}"
+            for row in clients.rows
+            if (name := _of_client(row).get("set"))
+        },
         tables=tables,
     )
 

@@ -1,4 +1,4 @@
-"""What the page's chart draws: episodes, changes and the load."""
+"""What the page's chart draws: episodes and the load."""
 
 from typing import Any
 
@@ -6,16 +6,15 @@ from kapi2otel.diagnose.episode import Episode
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS, SECOND
 from kapi2otel.report.context import Context
-from kapi2otel.report.page.held import LISTED
 from kapi2otel.store.schema import literal
 
 _MOST_LANES = 8
 _MOST_STEPS = 90_000  # a day, by the second
 _MOST_BANDS = 200  # of one episode
-_LOAD = f"""
-SELECT start // {{step}} AS step, count(*),
-    count(*) FILTER (id IN (SELECT id FROM hit WHERE {{incidents}}))
-FROM requests WHERE {LISTED} GROUP BY step ORDER BY step
+_LOAD = """
+SELECT start // {step} AS step, count(*),
+    count(*) FILTER (id IN (SELECT id FROM hit WHERE {incidents}))
+FROM on_page WHERE has_ended GROUP BY step ORDER BY step
 """
 _LANES = f"""
 SELECT instance FROM requests WHERE is_slow GROUP BY instance
@@ -47,15 +46,7 @@ def _episode(episode: Episode) -> dict[str, Any]:
         "root": episode.root().id,
         "title": printable(episode.title),
         "bands": [(start // MS, end // MS) for start, end in bands],
-        "changes": [
-            {
-                "time": change.time // MS,
-                "audit": printable(change.audit_id),
-                "text": printable(f"{change.user}: {change.verb} {change.resource}/{change.name}"),
-            }
-            for change in (episode.trigger, episode.ended_by)
-            if change
-        ],
+        "changes": [each.time // MS for each in (episode.trigger, episode.ended_by) if each],
     }
 
 

@@ -6,64 +6,67 @@ from typing import Any
 
 import msgspec
 
-from kapi2otel.diagnose.impact import HAS_FAILED
 from kapi2otel.display.waterfall import shown
+from kapi2otel.model.columns import COLUMNS
 from kapi2otel.model.requests import Request, Work
 from kapi2otel.model.routes import operation_of
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS, in_ms
-from kapi2otel.report.assemble import Report
-from kapi2otel.report.model import Link
-from kapi2otel.store.database import Store
+from kapi2otel.report.context import Context
+from kapi2otel.report.page.links import KINDS, Found
 from kapi2otel.store.schema import literal
 
 # With the chart's data and the tables, the page then stays under 5 MB.
 _MOST_BYTES, _MOST_ROWS = 3_200_000, 20_000
-_OF_EACH_LINK, _OF_INCIDENTS, _SLOWEST, _FAILED = 3, 5_000, 1_000, 2_000
-LISTED = "(work = 'api_request' OR is_slow)"
-_ONLY = {"": "true", "slow": "is_slow", "logged": "is_logged_whole"}
+_OF_EACH_SORT = 500
 # The page's filters, and its search, are exact only on text that is whole.
 _LONGEST_NAME = 2_000
+_LEFT_OUT = "query", "group", "scope", "deprecated", "version", "api_version"
+_PROSE = "error", "address", "detail"
+_TEXTS = [each for each in COLUMNS if each.kind == "text" and each.name not in _LEFT_OUT]
+_IN_A_SET = 'SELECT id FROM sets WHERE "set" ^@ {}'
+_CHANGES, _SHIFTS = _IN_A_SET.format("'change-'"), _IN_A_SET.format("'shift-'")
+_TO_WHAT_WAS_CHANGED = f"""{KINDS["write"].sql} AND name <> '' AND (resource, namespace, name) IN (
+    SELECT (resource, namespace, name) FROM all_requests WHERE id IN ({_CHANGES})
+)"""
+# It must stay true of _most_wanted_first.
+SAMPLE = (
+    f"It has a few for each count, and up to {_OF_EACH_SORT} each of the changes, the slowest and "
+    "those that hung. Then, while there is room, come the incidents' requests, those that failed "
+    "or were slow, the unusual traffic, the writes and the rest."
+)
 
 
-def set_of(episode_id: int) -> str:
-    return f"episode-{episode_id}"
-
-
-def held_requests(report: Report, links: list[Link]) -> dict[str, Any]:
+def held_requests(context: Context, links: list[Found]) -> dict[str, Any]:
     """Return rows for the page. A text that is in `texts` is given by its place there."""
-    context, store = report.context, report.context.store
-    sets = {name: query for each in report.sections for name, query in each.sets.items()}
-    members = [f"SELECT {literal(name)}, id FROM ({query})" for name, query in sets.items()]
-    members.insert(0, "SELECT 'episode-' || episode AS name, id FROM hit")
-    store.run(f"CREATE TABLE sets AS {' UNION ALL '.join(members)}")
-    ids = list(dict.fromkeys(_most_wanted_first(report, links)))[:_MOST_ROWS]
-    sets_of = dict(
-        store.all(f"SELECT id, list(name) FROM sets WHERE id IN {literal(ids)} GROUP BY id")
-    )
-    since, until = context.select.since, context.select.until
+    store = context.store
+    ids = list(dict.fromkeys(_most_wanted_first(context, links)))[:_MOST_ROWS]
+    is_held = f"id IN {literal(ids)}"
+    sets = dict(store.all(f'SELECT id, list("set") FROM sets WHERE {is_held} GROUP BY id'))
+    tests = ", ".join(f"if({kind.sql}, '{name}', NULL)" for name, kind in KINDS.items())
+    kinds = dict(store.all(f"SELECT id, concat_ws(' ', {tests}) FROM versioned WHERE {is_held}"))
+    # A set may have requests outside the report's window.
+    listed = {id_ for (id_,) in store.all(f"SELECT id FROM on_page WHERE {is_held}")}
     texts: dict[str, int] = {}
     rows, size = [], 0
     for id_, request in store.requests(ids):
         row: list[object] = []
-        for text in _texts(request).values():
+        for text in (*_texts(request).values(), kinds[id_]):
             size += 0 if text in texts else _size(text)
             row.append(texts.setdefault(text, len(texts)))
-        # An episode that touches the window may have requests outside it.
-        is_listed = request.end >= since and request.start <= until
-        flags = request.is_logged_whole, request.work is Work.API_REQUEST, is_listed
+        flags = request.is_stream, request.work is Work.API_REQUEST, id_ in listed
         row += [id_, request.start // 1000 * 1000 / MS, in_ms(request.duration), request.line]
-        row += [request.column, *map(int, flags), sets_of.get(id_, [])]
-        row += [list(map(shown, request.webhooks))]
+        row += [request.column, *map(int, flags), list(map(as_held, sets.get(id_, [])))]
+        row += [list(map(as_held, dict.fromkeys(request.webhooks)))]
         if (size := size + _size(row)) > _MOST_BYTES:
             break
         rows.append(row)
-    return {
-        "fields": list(_texts(Request(start=0, end=0, instance="", file="", line=0))),
-        "texts": list(texts),
-        "rows": rows,
-        "total": store.value(f"SELECT count(*) FROM requests WHERE {LISTED}"),
-    }
+    fields = [*_texts(Request(start=0, end=0, instance="", file="", line=0)), "kinds"]
+    return {"fields": fields, "texts": list(texts), "rows": rows}
+
+
+def as_held(name: str) -> str:
+    return printable(name[:_LONGEST_NAME])
 
 
 def _size(value: object) -> int:
@@ -71,67 +74,35 @@ def _size(value: object) -> int:
     return len(written) + 5 * written.count(b"<") + 1
 
 
-def _most_wanted_first(report: Report, links: list[Link]) -> Iterator[int]:
-    store, incidents = report.context.store, report.context.diagnosis.incidents
+def _most_wanted_first(context: Context, links: list[Found]) -> Iterator[int]:
+    def drawn(source: str, order: str, most: int = _MOST_ROWS) -> list[int]:
+        query = f"SELECT id FROM {source} ORDER BY {order}, hash(id) LIMIT {most}"
+        return [id_ for (id_,) in context.store.all(query)]
 
-    def drawn(source: str, order: str, most: int) -> list[int]:
-        return [
-            id_ for (id_,) in store.all(f"SELECT id FROM {source} ORDER BY {order} LIMIT {most}")
-        ]
-
-    listed = f"requests WHERE {LISTED}"
-    changes = [change for each in incidents for change in (each.trigger, each.ended_by) if change]
-    audit_ids = literal([change.audit_id for change in changes])
-    yield from drawn(f"{listed} AND audit_id IN {audit_ids}", "id", len(changes))
     # One of each link comes before the second of any, so that none leads to an empty list.
-    for ids in zip_longest(*_slowest_of_each(store, links)):
+    for ids in zip_longest(*(link.slowest for link in links)):
         yield from (id_ for id_ in ids if id_ is not None)
-    yield from drawn(f"{listed} AND is_slow", "duration DESC, id", 10)
-    hit = f"hit WHERE episode IN {literal([each.id for each in incidents])}"
-    yield from drawn(hit, "hash(id)", _OF_INCIDENTS)
-    yield from drawn(f"{listed} AND is_slow", "duration DESC, id", _SLOWEST)
-    yield from drawn(f"{listed} AND (status = 429 OR status >= 500)", "hash(id)", _FAILED)
-    yield from drawn(listed, f"NOT (is_slow OR {HAS_FAILED}), hash(id)", _MOST_ROWS // 2)
-    yield from drawn(listed, "hash(id)", _MOST_ROWS)
-
-
-def _slowest_of_each(store: Store, links: list[Link]) -> Iterator[list[int]]:
-    """Yield a few ids for each link. Links with the same keys share a query."""
-    values: dict[tuple[str, tuple[str, ...]], list[list[str]]] = {}
-    for filters, _ in links:
-        keys = tuple(key for key in filters if key != "only")
-        only = "slow" if "cause" in keys else filters.get("only", "")
-        values.setdefault((only, keys), []).append([filters[key] for key in keys])
-    for (only, keys), wanted in values.items():
-        source, columns = "requests", ", ".join(f'"{key}"::VARCHAR' for key in keys)
-        if keys == ("set",):
-            source, columns = "sets JOIN versioned USING (id)", "sets.name"
-        query = f"""
-            SELECT arg_max(id, duration, {_OF_EACH_LINK}) FROM {source}
-            WHERE {_ONLY[only]} AND ({columns}) IN {literal(wanted)} GROUP BY {columns} ORDER BY 1
-        """
-        yield from (ids for (ids,) in store.all(query))
+    yield from drawn(f"({_CHANGES})", "id", _OF_EACH_SORT)
+    yield from drawn("on_page WHERE is_slow", "duration DESC", _OF_EACH_SORT)
+    yield from drawn("on_page WHERE NOT (has_ended OR is_stream)", "start", _OF_EACH_SORT)
+    yield from drawn(
+        f"on_page WHERE {_TO_WHAT_WAS_CHANGED}", "subresource = 'status'", _OF_EACH_SORT
+    )
+    incidents = literal([each.id for each in context.diagnosis.incidents])
+    yield from drawn(f"(SELECT DISTINCT id FROM hit WHERE episode IN {incidents})", "hash(id)")
+    rank = f"""CASE WHEN {KINDS["failed"].sql} OR is_slow THEN 0 WHEN id IN ({_SHIFTS}) THEN 1
+        WHEN {KINDS["write"].sql} THEN 2 + (resource = 'leases')::INT ELSE 4 END"""
+    yield from drawn("on_page", rank)
 
 
 def _texts(request: Request) -> dict[str, str]:
     operation = operation_of(request.verb, request.resource, request.subresource, request.path)
-    names = {
+    texts = {each.name: str(each.value.python(request) or "") for each in _TEXTS} | {
         "operation": request.operation or operation,
-        "verb": request.verb,
-        "resource": request.resource,
         "status": str(request.status or ""),
-        "user": request.user,
-        "client": request.client,
-        "instance": request.instance,
-        "cause": request.stated_cause,
         "lease": request.lease,
-        "audit": request.audit_id,
-        "trace": request.trace_id,
-        "file": request.file,
     }
-    return {key: printable(name[:_LONGEST_NAME]) for key, name in names.items()} | {
+    return {key: (shown if key in _PROSE else as_held)(text) for key, text in texts.items()} | {
         "path": shown(request.path + (f"?{request.query}" if request.query else "")),
-        "error": shown(request.error or "") if request.has_message else "",
-        "address": shown(request.address),
         "bars": request.waterfall,
     }

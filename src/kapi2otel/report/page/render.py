@@ -1,7 +1,5 @@
 """Putting the page together from its templates and its data."""
 
-from collections.abc import Mapping
-from functools import partial
 from operator import itemgetter
 from typing import Any
 from urllib.parse import urlencode
@@ -9,27 +7,40 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 
-from kapi2otel.diagnose.episode import Episode
 from kapi2otel.model import words
 from kapi2otel.model.text import printable
+from kapi2otel.model.units import MS
 from kapi2otel.report import screen
 from kapi2otel.report.assemble import Report
-from kapi2otel.report.model import Link, Values
+from kapi2otel.report.model import Filters, Values
 from kapi2otel.report.page.chart import chart_of
 from kapi2otel.report.page.commands import command_facts
-from kapi2otel.report.page.held import held_requests, set_of
-
-_STORIES, _NAMED_STORIES = 3, 10  # those after the first few get a line each
+from kapi2otel.report.page.held import SAMPLE, as_held, held_requests
+from kapi2otel.report.page.links import KINDS, create_sets, look_up
 
 
 def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | None) -> str:
     """`arguments` read the same input again, for the commands that the page offers."""
-    context = report.context
+    context, diagnosis = report.context, report.context.diagnosis
     tables = report.tables(context.rows, every_one=True)
-    links = [cell.link for table in tables for row in table.rows for cell in row if cell.link]
-    links += filter(None, map(_link_of, context.diagnosis.episodes))
-    data = held_requests(report, links) | {
-        "links": [link._asdict() for link in links],
+    told = [change for each in diagnosis.episodes for change in (each.trigger, each.ended_by)]
+    changes = list(dict.fromkeys(filter(None, [*diagnosis.changes, *told])))
+    create_sets(report, changes, diagnosis.shifts)
+    sets = [{"set": name} for (name,) in context.store.all('SELECT DISTINCT "set" FROM sets')]
+    cells = [cell for table in tables for row in (*table.rows, *table.leaders) for cell in row]
+    links: list[Filters] = [{}, {"among": "logged"}, *({"only": kind} for kind in KINDS), *sets]
+    links += [each | {"only": "failed"} for each in sets]
+    links += [cell.link for cell in cells if cell.link]
+    found = list(look_up(context.store, links))
+    totals = {_address(each.filters): each.total for each in found}
+    data = held_requests(context, found) | {
+        "totals": totals,
+        "kinds": {name: kind.words for name, kind in KINDS.items()},
+        "changes": [_mark(each.time, each.time, each.text) for each in changes],
+        "shifts": [
+            _mark(each.start, each.end, each.text) | {"isListed": each in report.screen.shifts}
+            for each in diagnosis.shifts
+        ],
         "chart": chart_of(context),
         "command": arguments and command_facts(context, arguments),
         "uiUrl": ui_url,
@@ -44,17 +55,16 @@ def render_page(report: Report, *, arguments: list[str] | None, ui_url: str | No
     )
     return environment.get_template("report.html").render(
         report=report,
-        diagnosis=context.diagnosis,
+        diagnosis=diagnosis,
+        changes=changes,
+        totals=totals,
+        sample=SAMPLE,
         tables=tables,
         inputs=_inputs(report),
         left_out=_left_out(report),
         data=_as_script(data),
-        stories=_STORIES,
-        named_stories=_NAMED_STORIES,
         words=words,
-        when=partial(screen.when, time=context.input.time),
-        impact_of=screen.impact_of,
-        link_of=_link_of,
+        say=screen,
         address=_address,
     )
 
@@ -70,15 +80,13 @@ def _as_script(data: dict[str, Any]) -> str:
     return msgspec.json.encode(data).decode().replace("<", "\\u003c")
 
 
-def _link_of(episode: Episode) -> Link | None:
-    impact = episode.impact
-    return (
-        Link({"set": set_of(episode.id)}, impact.requests) if impact and impact.requests else None
-    )
+def _mark(start: int, end: int, text: str) -> dict[str, Any]:
+    return {"bands": [(start // MS, end // MS)], "title": printable(text)}
 
 
-def _address(filters: Mapping[str, str]) -> str:
-    return "#" + urlencode({"view": "requests", **filters}, errors="replace")
+def _address(filters: Filters) -> str:
+    pairs = [(key, as_held(value)) for key, value in sorted(filters.items())]
+    return "#" + urlencode([("view", "requests"), *pairs], errors="replace")
 
 
 def _left_out(report: Report) -> list[str]:

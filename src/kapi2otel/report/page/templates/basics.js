@@ -5,10 +5,12 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const data = JSON.parse(byId("data").textContent);
 const requests = data.rows.map((row) => {
   const texts = data.fields.map((field, index) => [field, data.texts[row[index]]]);
-  const [id, start, took, line, column, isLogged, isOfTheApi, isListed, sets, webhook] = row.slice(texts.length);
-  return { ...Object.fromEntries(texts), id, start, took, line, column, isLogged, isOfTheApi, isListed, sets, webhook };
+  const [id, start, took, line, column, isStream, isOfTheApi, isListed, sets, webhook] = row.slice(texts.length);
+  return { ...Object.fromEntries(texts), id, start, took, line, column, isStream, isOfTheApi, isListed, sets, webhook };
 });
-const holdsAll = requests.filter((request) => request.isListed).length >= data.total;
+const is = (request, kind) => request.kinds.split(" ").includes(kind);
+const NONE = "(none)"; // in a filter, an empty value
+const collate = new Intl.Collator("en", { numeric: true }).compare;
 
 function element(tag, attributes = {}, ...children) {
   const made = tag.startsWith("svg:")
@@ -25,13 +27,15 @@ function copyable(text) {
   button.addEventListener("click", () => {
     getSelection().selectAllChildren(code);
     navigator.clipboard?.writeText(text).then(() => (button.textContent = "Copied"), () => {});
+    setTimeout(() => (button.textContent = "Copy"), 2000);
   });
   return element("span", { class: "copyable" }, code, " ", button);
 }
 
 // The address holds all that is needed to show a view again.
-const here = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 const address = (state) => "#" + new URLSearchParams(Object.entries(state).filter(([, value]) => value));
+const stateAt = (hash) => Object.fromEntries(new URLSearchParams(hash.slice(1)));
+const here = () => stateAt(location.hash);
 
 const number = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -51,6 +55,7 @@ const dateOf = (time) => iso(time).slice(0, 10);
 const moment = (time) => iso(time).slice(0, 23).replace("T", " ");
 const clock = (time) => moment(time).slice(dateOf(FIRST) === dateOf(LAST) ? 11 : 0);
 const typed = (time) => moment(Math.round(time)).replace(/\.000$/, "");
+const isAClock = (text) => /^\s*\d\d?:/.test(text);
 
 // Returns undefined for no text, and NaN for one that is no time. A clock means the first day that has it.
 function timeOf(text) {
@@ -62,11 +67,19 @@ function timeOf(text) {
   return !date && time + 60e3 < FIRST && time + DAY <= LAST ? time + DAY : time;
 }
 
+// An end that is a bare clock, and earlier than the start, is on the next day if the input has one.
+function timesOf(state) {
+  const [from, to] = [timeOf(state.from), timeOf(state.to)];
+  const next = to + DAY * Math.ceil((from - to) / DAY);
+  return [from, to < from && isAClock(state.to) && dateOf(next) <= dateOf(LAST) ? next : to];
+}
+
 function showTimes(main, state) {
-  for (const input of all("[data-time]", main)) input.value = state[input.dataset.time] ?? "";
+  for (const input of all("[data-time]", main)) if (input !== adjusted) input.value = state[input.dataset.time] ?? "";
+  const [from, to] = timesOf(state);
   const wrong = [state.from, state.to].find((text) => Number.isNaN(timeOf(text)));
   let problem = wrong ? `“${wrong}” is no time, and is ignored. Write 14:07, or ${typed(FIRST).slice(0, 19)}.` : "";
-  if (timeOf(state.from) > LAST || timeOf(state.to) < FIRST) problem = `The input covers only ${typed(FIRST).slice(0, 19)} to ${typed(LAST).slice(0, 19)}.`;
-  if (timeOf(state.from) > timeOf(state.to)) problem = "The range ends before it begins.";
+  if (from > LAST || to < FIRST) problem = `The input covers only ${typed(FIRST).slice(0, 19)} to ${typed(LAST).slice(0, 19)}.`;
+  if (from > to) problem = "The range ends before it begins.";
   main.querySelector(".problem").textContent = problem;
 }

@@ -1,105 +1,141 @@
 // The list of requests.
 
-const FILTERS = ["set", "only", "instance", "cause", "status", "user", "client", "operation", "verb", "resource", "webhook", "lease"];
-const SEARCHED = ["audit", "trace", "operation", "path", "user", "client", "address", "webhook", "error", "instance", "status"];
-const ONLY = { slow: "slow requests", logged: "requests with an audit event or an access line" };
+const FIELDS = ["instance", "cause", "status", "user", "impersonated_user", "client", "operation", "verb", "resource", "namespace", "name", "webhook", "lease"];
+const FILTERS = ["set", "only", "among", ...FIELDS];
+const SEARCHED = ["audit_id", "trace_id", "operation", "path", "name", "user", "impersonated_user", "client", "address", "webhook", "error", "detail", "instance", "status"];
 const COLUMNS = [
   { field: "start", heading: "Time (UTC)", fit: "text", content: (request) => clock(request.start) },
-  { field: "took", heading: "Took", fit: "number", content: (request) => length(request.took) },
+  { field: "took", heading: "Took", fit: "number", content: (request) => tookOf(request) },
   { field: "operation", heading: "Operation", fit: "wide", content: operationOf },
-  { field: "status", heading: "Status", fit: "number", content: (request) => request.status || (request.error ? "failed" : "–") },
+  { field: "namespace", heading: "Namespace", fit: "instance" },
+  { field: "name", heading: "Name", fit: "name", content: (request) => request.name && element("a", { href: historyOf(request), title: "Its history" }, request.name) },
+  { field: "status", heading: "Status", fit: "number", content: statusOf },
   { field: "cause", heading: "Cause", fit: "text", content: (request) => request.cause && element("span", { class: `cause ${request.cause}` }, request.cause) },
-  { field: "user", heading: "User", fit: "name" },
+  { field: "user", heading: "User", fit: "name", content: (request) => [request.user, request.impersonated_user].filter(Boolean).join(" as ") },
   { field: "client", heading: "Client", fit: "name" },
   { field: "instance", heading: "Replica", fit: "instance" },
-].filter(({ field }) => requests.some((request) => request[field] || (field === "status" && request.error)));
+].filter(({ field }) => requests.some((request) => (field === "instance" ? request.instance !== requests[0].instance : request[field] || (field === "status" && request.error))));
 const PAGE = 200;
 const MOST_PRINTED = 2000;
+const MOST_USERS = 5;
+// The filters whose requests were counted in the whole input.
+const COUNTED = Object.entries(data.totals).map(([hash, total]) => ({ filters: stateAt(hash), total }));
 
 const linkTo = (request) => address({ view: "request", id: request.id });
 const placeOf = (request) => [request.file, request.line, request.column].filter(Boolean).join(":");
-const searchWords = (state) => (state.q ?? "").toLowerCase().split(/[\s"'`“”,]+/).filter(Boolean);
+const tookOf = (request) => (is(request, "unended") ? "never ended" : length(request.took));
+// A namespace is in itself, except as it is created.
+const homeOf = ({ resource, namespace }) => (resource === "namespaces" ? "" : namespace);
+const objectOf = (request) => `${request.resource}/${request.name}${homeOf(request) ? ` in ${request.namespace}` : ""}`;
+const historyOf = (request) => address({ view: "requests", resource: request.resource, namespace: homeOf(request), name: request.name });
+// An id is pasted with its key, as in audit-id:ID or "auditID":"ID".
+const searchWords = (state) => (state.q ?? "").toLowerCase().replace(/\b(audit|trace)[-_]?id\\?"?\s*[:=]/g, " ").split(/[\s"'`“”,\\]+/).filter(Boolean);
 
 // Go puts the first cause of an error last.
-const endOf = (error) => (error.length > 80 ? `… ${error.slice(-80).replace(/^\S* /, "")}` : error);
+const endOf = (error) => (error.length > 120 ? `… ${error.slice(-120).replace(/^\S* /, "")}` : error);
 
 function operationOf(request) {
+  const detail = request.detail && element("div", { class: "quiet" }, request.detail);
   const error = request.error && element("div", { class: "error" }, endOf(request.error));
-  return element("div", {}, element("a", { href: linkTo(request) }, request.operation || "Request"), error);
+  return element("div", {}, element("a", { href: linkTo(request) }, request.operation || "Request"), detail, error);
+}
+
+function statusOf(request) {
+  return is(request, "failed") ? element("span", { class: "error" }, request.status || "failed") : request.status || "–";
 }
 
 function passes(request, field, value) {
   if (field === "set") return request.sets.includes(value);
-  if (field === "only") return value === "slow" ? request.cause : request.isLogged;
-  return field === "webhook" ? request.webhook.includes(value) : request[field] === value;
+  if (field === "only" || field === "among") return is(request, value);
+  return field === "webhook" ? request.webhook.includes(value) : (request[field] || NONE) === value;
 }
 
 function matching(state) {
-  const [from, to] = [timeOf(state.from) || 0, timeOf(state.to) || Infinity];
+  const [from, to] = timesOf(state);
   const [fields, words] = [FILTERS.filter((field) => state[field]), searchWords(state)];
   const textOf = (request) => (request.text ??= [...SEARCHED.map((field) => request[field]), placeOf(request)].join(" ").toLowerCase());
   return requests.filter((request) =>
-    (request.isListed || state.set) && request.start + request.took >= from && request.start <= to
+    (request.isListed || state.set) && request.start + request.took >= (from || 0) && request.start <= (to || Infinity)
     && fields.every((field) => passes(request, field, state[field]))
     && words.every((word) => textOf(request).includes(word)));
 }
 
 // Returns how many requests of the input pass these filters, if the page knows that.
 function totalOf(state, found) {
-  const fields = FILTERS.filter((field) => state[field]);
-  if (!(timeOf(state.from) || timeOf(state.to) || searchWords(state).length)) {
-    const isSame = ({ filters }) => Object.keys(filters).length === fields.length && fields.every((field) => filters[field] === state[field]);
-    const total = fields.length ? data.links.find(isSame)?.total : data.total;
-    if (total !== undefined) return total;
-  }
-  return holdsAll ? found.length : null;
+  const wider = COUNTED.filter(({ filters }) => filters.set === state.set && FILTERS.every((field) => !filters[field] || filters[field] === state[field]));
+  const same = wider.find(({ filters }) => FILTERS.every((field) => filters[field] || !state[field]));
+  if (same && !timesOf(state).some(Boolean) && !searchWords(state).length) return same.total;
+  // A part of a list that the page holds whole is whole too.
+  return !requests.length || wider.some(({ filters, total }) => matching(filters).length === total) ? found.length : null;
 }
 
 function sentenceOn(found, total) {
-  const own = found.filter((request) => !request.isOfTheApi).length;
-  if (total === found.length) return `${counted(total, "request")}.${own ? ` The server's own work is ${number(own)} of them.` : ""}`;
-  const sample = "The page has room for a sample: the incidents' requests first, then the slowest and those that failed.";
-  if (total !== null) return `${number(found.length)} of ${counted(total, "request")}. ${sample}`;
-  return `${number(found.length)} found among the ${number(requests.length)} that this page holds, of ${number(data.total)}. ${sample}`;
+  if (total === null) return `${number(found.length)} found on this page. The input may have more.`;
+  if (total > found.length) return `${number(found.length)} of ${counted(total, "request")}.`;
+  const [own, unended] = [found.filter((request) => !request.isOfTheApi), found.filter((request) => is(request, "unended"))];
+  const notes = [own.length && `The server's own work is ${number(own.length)} of them.`, unended.length && `${number(unended.length)} had not ended when the input did.`];
+  return [`${counted(total, "request")}.`, ...notes].filter(Boolean).join(" ");
 }
 
 function chipText(field, value) {
-  if (field === "only") return `only ${ONLY[value]}`;
-  if (field !== "set") return `${field}: ${value}`;
-  const summary = byId(value)?.querySelector("summary");
-  return summary ? `of: ${(summary.querySelector("b") ?? summary).textContent}` : "of one stall";
+  if (field === "only" || field === "among") return data.kinds[value] ?? value;
+  if (field !== "set") return `${field.replace("_", " ")}: ${value}`;
+  const [kind, index] = value.split("-");
+  const summary = kind === "episode" && byId(value)?.querySelector("summary");
+  if (summary) return `of: ${(summary.querySelector("b") ?? summary).textContent}`;
+  const mark = { change: data.changes, shift: data.shifts }[kind]?.[index];
+  return `of: ${mark?.title ?? (kind === "stall" ? "one stall" : value)}`;
 }
 
 function showControls(state) {
   showTimes(byId("requests"), state);
-  if (document.activeElement !== byId("search")) byId("search").value = state.q ?? "";
-  for (const select of all("#filters select")) select.value = state[select.dataset.filter] ?? "";
+  if (adjusted !== byId("search")) byId("search").value = state.q ?? "";
+  for (const select of all("#filters select")) {
+    select.value = state[select.dataset.filter] ?? "";
+    if (select.selectedIndex < 0) select.value = "";
+  }
   const chips = [...FILTERS.filter((field) => state[field]), ...["from", "to"].filter((field) => timeOf(state[field])), ...(state.q ? ["q"] : [])];
   byId("chips").replaceChildren(...chips.map((field) => element(
     "a", { class: "chip", href: address({ ...state, [field]: "" }), title: "Remove this filter" },
     `${chipText(field === "q" ? "search" : field, state[field])} ×`)));
 }
 
-function showOffer(state, found, total) {
-  const command = commandFor(state, found, total === found.length || searchWords(state).length > 0);
-  const hasOwnWork = found.some((request) => !request.isOfTheApi);
-  const lead = hasOwnWork ? "This lists those that are API requests, and not the server's own work: " : "In a terminal: ";
-  byId("offer").replaceChildren(...(command ? [lead, copyable(command)] : []));
+// Counts of a sample would mislead, so `found` must be whole.
+function byWhom(state, found) {
+  const counts = new Map();
+  for (const { user } of found) counts.set(user || NONE, (counts.get(user || NONE) ?? 0) + 1);
+  if (counts.size < 2) return [];
+  const most = [...counts].sort((a, b) => b[1] - a[1]).slice(0, MOST_USERS);
+  const links = most.flatMap(([user, count]) => [", ", `${user} `, element("a", { href: address({ ...state, user }) }, number(count))]);
+  return ["By ", ...links.slice(1), counts.size > most.length ? `, and ${counted(counts.size - most.length, "more user")}.` : "."];
+}
+
+// A story reads in order of time. Otherwise the longest come first, but not streams, which are meant to last.
+function sortInPlace(found, state) {
+  const isAStory = state.set || state.name || ["failed", "5xx", "write"].includes(state.only);
+  const [key, isUp] = state.sort ? [state.sort, Boolean(state.up)] : isAStory ? ["start", true] : ["took", false];
+  const valueOf = (request) => (key === "took" && is(request, "unended") ? Number.MAX_VALUE : request[key]);
+  const compare = ["start", "took"].includes(key) ? (a, b) => a - b : collate;
+  const isLast = (request) => !state.sort && !isAStory && request.isStream;
+  found.sort((a, b) => isLast(a) - isLast(b) || (isUp ? 1 : -1) * compare(valueOf(a), valueOf(b)) || a.start - b.start);
+  return [key, isUp];
 }
 
 function showRequests(state, shown = history.state?.shown ?? PAGE) {
-  const key = state.sort ?? "took";
-  const direction = state.up ? 1 : -1;
-  const found = matching(state).sort((a, b) => direction * (a[key] < b[key] ? -1 : a[key] > b[key] ? 1 : 0));
+  const found = matching(state);
+  const [key, isUp] = sortInPlace(found, state);
   const total = totalOf(state, found);
   showControls(state);
-  showOffer(state, found, total);
+  byId("list-title").textContent = state.name && state.resource ? `The history of ${objectOf({ namespace: "", ...state })}` : "Requests";
   byId("found").textContent = sentenceOn(found, total);
+  byId("sample").hidden = total === found.length;
+  byId("by-whom").replaceChildren(...(total === found.length ? byWhom(state, found) : []));
+  byId("offer").replaceChildren(...offerFor(state, found, total === found.length));
 
   byId("request-headings").replaceChildren(...COLUMNS.map(({ field, heading, fit }) => {
-    const sorted = field === key ? { "aria-sort": state.up ? "ascending" : "descending" } : {};
-    const next = address({ ...state, sort: field, up: field === key && !state.up ? "1" : "" });
-    return element("th", { scope: "col", class: fit, ...sorted }, element("a", { href: next, id: `sort-${field}` }, heading));
+    const order = field === key ? { "aria-sort": isUp ? "ascending" : "descending" } : {};
+    const next = address({ ...state, sort: field, up: field === key && !isUp ? "1" : "" });
+    return element("th", { scope: "col", class: fit, ...order }, element("a", { href: next, id: `sort-${field}` }, heading));
   }));
   const cellOf = (request, { field, heading, fit, content }) =>
     element("td", { class: fit, "data-label": heading }, content ? content(request) : request[field]);
@@ -109,22 +145,27 @@ function showRequests(state, shown = history.state?.shown ?? PAGE) {
   byId("unshown").firstChild.textContent = `These are the first ${number(shown)} of ${number(found.length)}.`;
 }
 
+function optionsOf(field) {
+  if (field === "only") {
+    const kinds = Object.entries(data.kinds).filter(([kind]) => kind !== "logged" && requests.some((request) => is(request, kind)));
+    return kinds.map(([kind, words]) => new Option(`Only: ${words}`, kind));
+  }
+  return [...new Set(requests.map((request) => request[field]).filter(Boolean))].sort(collate).map((value) => new Option(value, value));
+}
+
 function setUpList() {
   for (const select of all("#filters select")) {
     const field = select.dataset.filter;
-    const values = [...new Set(requests.map((request) => request[field]).filter(Boolean))].sort();
-    select.hidden = !values.length;
-    select.append(new Option(`Any ${select.ariaLabel.toLowerCase()}`, ""));
-    for (const value of values) select.append(new Option(value));
-    select.addEventListener("change", () => go({ ...here(), [field]: select.value }));
+    select.append(new Option(field === "only" ? "All requests" : `Any ${select.ariaLabel.toLowerCase()}`, ""), ...optionsOf(field));
+    select.hidden = select.length === 1;
+    select.addEventListener("change", () => adjust(select, { [field]: select.value }));
   }
-  // Typing replaces the address, so that Back does not go through each letter.
-  byId("search").addEventListener("input", (event) => {
-    history.replaceState(null, "", address({ ...here(), q: event.target.value }));
-    showRequests(here());
-  });
+  byId("search").addEventListener("input", (event) => adjust(event.target, { q: event.target.value }));
+  byId("sample").firstChild.textContent = `The page has room for ${number(requests.length)} requests.`;
   byId("show-more").addEventListener("click", () => {
-    history.replaceState({ ...history.state, shown: byId("request-rows").rows.length + 5 * PAGE }, "");
+    const before = byId("request-rows").rows.length;
+    history.replaceState({ ...history.state, shown: before + 5 * PAGE }, "");
     showRequests(here());
+    byId("request-rows").rows[before].querySelector("a").focus();
   });
 }

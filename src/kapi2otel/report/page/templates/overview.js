@@ -10,6 +10,7 @@ function showOverview(state) {
   byId("in-range").href = address({ view: "requests", from: state.from, to: state.to });
   byId("to-overview").href = address({ from: state.from, to: state.to });
   showTimes(byId("overview"), state);
+  for (const note of all(".unzoomed")) note.hidden = from <= FIRST && to >= LAST;
   drawChart([from, to]);
   if (byId("episodes")) showEpisodes(state, [from, to]);
 }
@@ -27,10 +28,10 @@ function showEpisodes(state, range) {
   byId("more-episodes").textContent = `Show ${counted(folded.size, "more minor episode")}`;
 }
 
-function zoomAddress({ bands, changes }) {
-  const times = [...bands.flat(), ...changes.map((change) => change.time)];
+function zoomAddress({ bands, changes = [] }) {
+  const times = [...bands.flat(), ...changes];
   const [first, last] = [Math.min(...times), Math.max(...times)];
-  const margin = Math.max(5000, (last - first) / 5);
+  const margin = last === first ? 30e3 : Math.max(5000, (last - first) / 5);
   const second = (time) => typed(Math.round(time / 1000) * 1000);
   return address({ from: second(first - margin), to: second(last + margin), show: "timeline" });
 }
@@ -39,7 +40,7 @@ function sortBy(heading) {
   const body = heading.closest("table").tBodies[0];
   const direction = heading.getAttribute("aria-sort") === "descending" ? 1 : -1;
   const key = (row) => row.cells[heading.cellIndex].dataset.order ?? row.cells[heading.cellIndex].textContent;
-  const compare = (a, b) => (isNaN(a - b) ? a.localeCompare(b) : a - b);
+  const compare = (a, b) => (isNaN(a - b) ? collate(a, b) : a - b);
   body.append(...[...body.rows].sort((a, b) => direction * compare(key(a), key(b))));
   for (const other of heading.parentElement.children) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
@@ -62,6 +63,7 @@ function setUpOverview() {
   }
   const episodes = new Map(data.chart.episodes.map((episode) => [String(episode.id), episode]));
   for (const link of all("[data-zoom]")) link.href = zoomAddress(episodes.get(link.dataset.zoom));
+  for (const link of all("[data-period]")) link.href = zoomAddress({ bands: [link.dataset.period.split(" ").map(Number)] });
   byId("more-episodes")?.addEventListener("click", () => {
     listsEveryEpisode = true;
     showOverview(here());

@@ -2,6 +2,7 @@
 
 const VIEWS = { overview: showOverview, requests: showRequests, request: showRequest };
 let current = null;
+let adjusted = null; // the control that made the latest entry of the history
 
 const controls = () => all("a, button, summary, input, select", byId(current));
 
@@ -10,9 +11,25 @@ function keepPlace(left = document.activeElement) {
   history.replaceState({ ...history.state, scroll: scrollY, focus: controls().indexOf(left) }, "");
 }
 
+// Setting the hash would scroll to the top, if it is empty.
 function go(state) {
   keepPlace();
-  location.hash = address(state);
+  adjusted = null;
+  history.pushState(null, "", address(state));
+  route();
+}
+
+// One use of a control is one step for Back, however many keys it took.
+function adjust(control, changes) {
+  const to = address({ ...here(), episode: "", show: "", ...changes });
+  if (control === adjusted) {
+    history.replaceState(null, "", to);
+  } else {
+    keepPlace();
+    history.pushState(null, "", to);
+  }
+  adjusted = control;
+  route();
 }
 
 function route() {
@@ -32,7 +49,7 @@ function route() {
     episode.open = true;
     episode.querySelector("summary").focus();
     episode.scrollIntoView({ block: "nearest" });
-  } else if (current === "overview" && state.show) {
+  } else if (current === "overview" && (state.show || (!before && (state.from || state.to)))) {
     byId("timeline").scrollIntoView();
   } else if (before && before !== current) {
     byId(current).focus({ preventScroll: true });
@@ -56,18 +73,30 @@ function setUpPrinting() {
 }
 
 // In an input of several days, a clock that is typed means the day on the screen.
-function onTheShownDay(text) {
-  const shown = timeOf(here().from) || timeOf(here().to);
-  const needsDay = shown && /^\d\d?:/.test(text) && dateOf(FIRST) !== dateOf(LAST);
-  return needsDay ? `${dateOf(shown)} ${text}` : text;
+function onTheShownDay(input) {
+  const [from, to] = timesOf(here());
+  const [shown, text] = [from || to, input.value];
+  if (!(shown && isAClock(text) && dateOf(FIRST) !== dateOf(LAST))) return text;
+  const time = timeOf(`${dateOf(shown)} ${text}`);
+  const isPastMidnight = input.dataset.time === "to" && time < from && dateOf(shown) < dateOf(LAST);
+  const isBeforeMidnight = input.dataset.time === "from" && time > LAST;
+  return `${dateOf(shown + (isPastMidnight ? DAY : isBeforeMidnight ? -DAY : 0))} ${text}`;
 }
 
+// A time applies as soon as it is whole. Redrawing when the box is left would lose the click that left it.
 for (const input of all("[data-time]")) {
-  input.addEventListener("change", () => go({ ...here(), episode: "", show: "", [input.dataset.time]: onTheShownDay(input.value) }));
+  const isWhole = () => !input.value || (input.value.includes(":") && timeOf(input.value));
+  const apply = () => adjust(input, { [input.dataset.time]: onTheShownDay(input) });
+  input.addEventListener("input", () => isWhole() && apply());
+  input.addEventListener("change", () => isWhole() || apply());
 }
 for (const form of all("form")) form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("click", (event) => event.target.closest("a") && keepPlace(event.target.closest("a")), true);
-addEventListener("hashchange", route);
+addEventListener("focusout", () => (adjusted = null));
+addEventListener("hashchange", () => {
+  adjusted = null;
+  route();
+});
 addEventListener("resize", () => current === "overview" && drawChart(rangeOf(here())));
 history.scrollRestoration = "manual";
 setUpOverview();

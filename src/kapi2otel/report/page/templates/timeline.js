@@ -1,18 +1,21 @@
-// The chart: a row for each incident and what followed, a lane of slow requests for each replica, and the load.
+// The chart: a row for each incident and what followed, unusual traffic, changes, a lane of slow requests for each replica, and the load.
 
 const ROW = 42, LINE = 14, LANE = 46, LOAD = 76, AXIS = 20;
-const MOST_ROWS = 8, MOST_LINES = 5;
+const MOST_ROWS = 8, MOST_LINES = 5, MOST_SHIFTS = 3;
 const TICK_SECONDS = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400, 604800, 2592000, 31536000];
 const LETTER = 7.3; // the width of one, about
 const chronicSets = new Set(data.chart.chronic.map((id) => `episode-${id}`));
 
 function rangeOf(state) {
-  const [from, to] = [timeOf(state.from) || FIRST, timeOf(state.to) || LAST];
+  const times = timesOf(state);
+  const [from, to] = [times[0] || FIRST, times[1] || LAST];
   return to < from ? [FIRST, LAST] : [from, Math.max(to, from + 100)];
 }
 
 const touches = (episode, [from, to]) => episode.bands.some(([start, end]) => end >= from && start <= to);
 const isOfAnIncident = (episode) => data.chart.incidents.includes(episode.root);
+const kindOf = (episode) => (!isOfAnIncident(episode) ? "minor" : episode.root === episode.id ? "incident" : "follower");
+const titleOf = (episode) => (kindOf(episode) === "incident" ? `Incident ${data.chart.incidents.indexOf(episode.id) + 1}: ` : "") + episode.title;
 
 // Parts are added from the top down.
 class Chart {
@@ -41,17 +44,38 @@ class Chart {
 
   linkTo(episode, attributes, ...children) {
     const href = address({ from: here().from, to: here().to, episode: episode.id });
-    return element("svg:a", { href, "aria-label": episode.title, ...attributes }, ...children, element("svg:title", {}, episode.title));
+    return element("svg:a", { href, "aria-label": titleOf(episode), ...attributes }, ...children, element("svg:title", {}, titleOf(episode)));
   }
 
   addIncident(episode) {
-    const bands = this.bands(episode, episode.root === episode.id ? "incident" : "follower");
-    this.parts.push(this.linkTo(episode, {}, ...bands, this.label(episode.title, Number(bands[0].getAttribute("x")), "name")));
-    for (const { time, text, audit } of episode.changes.filter(({ time }) => time >= this.from && time <= this.to)) {
-      const diamond = `M${this.x(time)} ${this.top + 31} l5 5 l-5 5 l-5 -5 z`;
-      const [mark, title] = [element("svg:path", { class: "change", d: diamond }), element("svg:title", {}, `${clock(time)} ${text}`)];
-      this.parts.push(element("svg:a", { href: address({ view: "requests", q: audit }), tabindex: -1 }, mark, title));
+    const bands = this.bands(episode, kindOf(episode));
+    this.parts.push(this.linkTo(episode, {}, ...bands, this.label(titleOf(episode), Number(bands[0].getAttribute("x")), "name")));
+    this.addMarks(data.changes.filter((change) => episode.changes.includes(change.bands[0][0])), 31);
+    this.top += ROW;
+  }
+
+  // The weightiest comes first, and is drawn on top.
+  addMarks(changes, offset) {
+    for (const change of changes.filter((each) => touches(each, this.range)).reverse()) {
+      const [[time]] = change.bands;
+      const mark = element("svg:path", { class: "change", d: `M${this.x(time)} ${this.top + offset} l5 5 l-5 5 l-5 -5 z` });
+      const href = address({ view: "requests", set: `change-${data.changes.indexOf(change)}` });
+      this.parts.push(element("svg:a", { href, tabindex: -1 }, mark, element("svg:title", {}, `${clock(time)} ${change.title}`)));
     }
+  }
+
+  addChanges(changes) {
+    this.parts.push(this.label("changes", 0));
+    this.addMarks(changes, 18);
+    this.top += ROW;
+  }
+
+  addShifts(shifts, label) {
+    for (const shift of shifts) {
+      const link = { href: zoomAddress(shift), tabindex: -1 };
+      this.parts.push(element("svg:a", link, ...this.bands(shift, "shift"), element("svg:title", {}, shift.title)));
+    }
+    this.parts.push(label ? this.label(label, 0) : this.label(shifts[0].title.split("; ")[0], this.x(shifts[0].bands[0][0]), "name"));
     this.top += ROW;
   }
 
@@ -61,7 +85,7 @@ class Chart {
     const edges = (band) => [band.x.baseVal.value, band.x.baseVal.value + band.width.baseVal.value];
     const cover = ([left, right], [otherLeft, otherRight]) => left < otherRight && otherLeft < right;
     for (const episode of episodes) {
-      const bands = this.bands(episode, isOfAnIncident(episode) ? "follower" : "minor");
+      const bands = this.bands(episode, kindOf(episode));
       const own = bands.map(edges);
       let line = 0;
       while (line < MOST_LINES - 1 && lines[line]?.some((taken) => own.some((each) => cover(each, taken)))) line += 1;
@@ -138,6 +162,13 @@ function drawChart(range) {
     .slice(0, MOST_ROWS)
     .sort((a, b) => a.root - b.root || a.id - b.id);
   for (const episode of named) chart.addIncident(episode);
+  // An incident's own shifts would only repeat its row.
+  const shifts = data.shifts.filter((shift) => shift.isListed && touches(shift, range));
+  for (const shift of shifts.slice(0, MOST_SHIFTS)) chart.addShifts([shift]);
+  if (shifts.length > MOST_SHIFTS) chart.addShifts(shifts.slice(MOST_SHIFTS), "other unusual traffic");
+  const marked = named.flatMap((episode) => episode.changes);
+  const changes = data.changes.filter((change) => touches(change, range) && !marked.includes(change.bands[0][0]));
+  if (changes.length) chart.addChanges(changes);
   if (visible.length > named.length) chart.addOthers(visible.filter((episode) => !named.includes(episode)));
   const causes = new Set(data.chart.lanes.flatMap((name) => chart.addLane(name)));
   chart.addLoad();

@@ -9,9 +9,15 @@ from typing import NamedTuple
 import pytest
 from support import logs
 from support.browser import chromium_page
-from support.common import ETCD, EXAMPLE, INCIDENTS, invoke, report, write
+from support.common import ETCD, EXAMPLE, INCIDENTS, WORKLOADS, invoke, report, write
+
+from kapi2otel.report.page import held
 
 STAGED = sorted((INCIDENTS / "1.32-v2").glob("*/*.gz"))
+
+
+def workload(name):
+    return sorted((WORKLOADS / name).glob("*.log.gz"))
 
 
 class Written(NamedTuple):
@@ -20,11 +26,14 @@ class Written(NamedTuple):
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
+def written(tmp_path_factory, day):
     @cache
     def written(*arguments):
         path = tmp_path_factory.mktemp("page") / "r.html"
-        data = report(*arguments, "--html", path, "--ui-url", "http://127.0.0.1:9")
+        with pytest.MonkeyPatch.context() as patch:
+            if arguments == (day / "logs",):  # so that two hours are sampled, as a whole day is
+                patch.setattr(held, "_MOST_ROWS", 4_000)
+            data = report(*arguments, "--html", path, "--ui-url", "http://127.0.0.1:9")
         assert path.stat().st_size < 5_000_000
         return Written(path.as_uri(), data)
 
@@ -66,29 +75,74 @@ def number_in(text):
 
 # What the list shows at an address. Only its first rows are drawn, which is far quicker.
 AT_ADDRESS = """(hash) => {
-  history.replaceState({ shown: 1 }, "", hash);
-  route();
+  showRequests(stateAt(hash), 1);
+  const found = matching(stateAt(hash));
   return {
     sentence: byId("found").textContent,
     command: document.querySelector("#offer code")?.textContent,
-    ids: matching(here()).filter((request) => request.isOfTheApi).map((request) => request.audit),
+    held: found.length,
+    ids: found.filter((each) => each.isOfTheApi).map((each) => each.audit_id).join(),
   };
 }"""
-LINKS = """() => all("#overview a[href^='#view=requests&']:not([href*='&q='])")
-  .map((link) => ({ text: link.textContent, hash: link.hash }))"""
+LINKS = """() => all("#overview a[href^='#view=requests&'], header a.count").map((link) => (
+  { text: link.matches(".count") ? link.textContent : "", hash: link.getAttribute("href") }
+))"""
+# Times and shares aside, these tables and columns count lines, calls and blocks.
+UNLINKED = """() => all(".sortable td.number:not(:has(a))")
+  .filter((cell) => /^[\\d,]+$/.test(cell.textContent))
+  .filter((cell) => !cell.closest("#messages, #client-side, #webhooks"))
+  .map((cell) => `${cell.closest("section").id}: ${cell.dataset.label}`)"""
 
 
-@pytest.mark.parametrize("name", ["a generated day", "a staged capture", "blocks alone"])
+def at_each(page, hashes):
+    return page.evaluate(f"(hashes) => hashes.map({AT_ADDRESS})", hashes)
+
+
+def events_in(folder):
+    """The last audit event of each request."""
+    lines = (line for path in folder.rglob("audit.log") for line in path.read_text().splitlines())
+    return {event["auditID"]: event for event in map(json.loads, lines)}
+
+
+def status_of(event):
+    return event.get("responseStatus", {}).get("code", 0)
+
+
+@pytest.mark.parametrize("name", ["a generated day", "a staged capture", "blocks alone", "a fight"])
 def test_every_count_leads_to_a_list_that_agrees_with_it(name, page, written, day):
-    inputs = {"a generated day": [day / "logs"], "a staged capture": STAGED}.get(name, [EXAMPLE])
+    inputs = {
+        "a generated day": [day / "logs"],
+        "a staged capture": STAGED,
+        "a fight": workload("controller-fight"),
+    }.get(name, [EXAMPLE])
     page.goto(written(*inputs).address)
+    assert page.evaluate(UNLINKED) == []
     links = page.evaluate(LINKS)
     assert len(links) > 10
-    for link in links:
-        sentence = page.evaluate(AT_ADDRESS, link["hash"])["sentence"]
-        held, total = re.match(r"([\d,]+)(?: of ([\d,]+))? requests?\.", sentence).groups()
-        assert 0 < number_in(held) <= number_in(total or held) == number_in(link["text"]), link
+    for link, shown in zip(links, at_each(page, [each["hash"] for each in links]), strict=True):
+        some, total = re.match(r"([\d,]+)(?: of ([\d,]+))? requests?\.", shown["sentence"]).groups()
+        assert 0 < shown["held"] == number_in(some) <= number_in(total or some), link
+        assert not link["text"] or number_in(total or some) == number_in(link["text"]), link
         assert total is None or name == "a generated day", link
+
+
+def test_failed_means_any_error_and_the_sample_has_them_all(page, written, day):
+    page.goto(written(day / "logs").address)
+    for replica in ("cp-a", "cp-b"):
+        events = events_in(day / "logs" / replica)
+        row = page.locator(f"#replicas tr:has(td:text-is('{replica}'))")
+        for heading, least in (("Failed", 400), ("5xx", 500)):
+            wanted = {id_ for id_, event in events.items() if status_of(event) >= least}
+            link = row.locator(f"[data-label='{heading}'] a")
+            assert number_in(link.text_content()) == len(wanted)
+            shown = page.evaluate(AT_ADDRESS, link.get_attribute("href"))
+            assert set(shown["ids"].split(",")) == wanted
+    assert " of " in page.evaluate(AT_ADDRESS, "#view=requests")["sentence"]
+
+
+def test_a_status_that_the_input_lacks_is_unknown(page, written):
+    page.goto(written(EXAMPLE).address)
+    assert page.inner_text("#replicas td[data-label='5xx']") == "unknown"
 
 
 def requests_by(command):
@@ -98,35 +152,164 @@ def requests_by(command):
     return sorted(row["audit_id"] or "" for row in rows)
 
 
-@pytest.mark.parametrize("name", ["a generated day", "a staged capture", "a filtered one"])
-def test_an_offered_command_gives_the_same_requests(name, page, written, day):
+@pytest.mark.parametrize("name", ["a whole capture", "a filtered one"])
+def test_an_offered_command_gives_the_same_requests(name, page, written):
     """Each kind of filter is run once: all links of one table differ only in a value."""
-    inputs = [day / "logs"] if name == "a generated day" else STAGED
+    inputs = workload("namespace-deleted")
     if name == "a filtered one":
-        inputs = [*inputs, "--where", "verb!=get", "--since", "15:09", "--timezone", "UTC"]
+        inputs = [*inputs, "--where", "verb!=get", "--since", "20:51", "--timezone", "UTC"]
     address, data = written(*inputs)
     page.goto(address)
     slowest = data["slowest"][0]
-    kinds = {
-        re.sub(r"=(?!slow|logged)[^&]*", "", link["hash"]): link["hash"]
-        for link in page.evaluate(LINKS)
-    }
-    typed = (
-        f"#view=requests&status=200&from={slowest['start'][11:19]}&to={slowest['start'][11:16]}:59"
+    hashes = [link["hash"] for link in page.evaluate(LINKS)]
+    kinds = {re.sub(r"(?<!only)(?<!among)=[^&]*", "", each): each for each in hashes}
+    others = [
+        f"status=200&from={slowest['start'][11:19]}&to={slowest['start'][11:16]}:59",
+        *("verb=delete", "only=write", "only=failed&status=401", "among=logged&user=(none)"),
+        *(f'q="{slowest["audit_id"]}"', f"q={slowest['trace_id']}"),
+    ]
+    hashes = [*kinds.values(), *(f"#view=requests&{each}" for each in others)]
+    offers = dict(zip(hashes, at_each(page, hashes), strict=True))
+    offers = [(each, shown) for each, shown in offers.items() if shown["command"]]
+    assert len(offers) >= 20
+    for each, shown in offers if name == "a whole capture" else offers[::4]:
+        given, ids = requests_by(shown["command"]), sorted(filter(None, shown["ids"].split(",")))
+        assert set(ids) <= set(given) if "set=" in each else ids == given, shown["command"]
+
+
+def test_a_command_gives_what_the_page_has_no_room_for(page, day, tmp_path, monkeypatch):
+    """For a search, a request that never ended and a large episode."""
+    monkeypatch.setattr(held, "_MOST_ROWS", 500)
+    events, hung = events_in(day / "logs"), logs.audit_id(1)
+    began = logs.datetime(2026, 4, 21, 1)
+    more = logs.audit_event(1, began, 0, stage="RequestReceived", responseStatus={})
+    inputs = day / "logs", write(tmp_path / "more", more, "audit.log")
+    data = report(*inputs, "--html", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+
+    def offered():
+        return requests_by(page.inner_text("#offer code"))
+
+    page.click(".story .actions a")
+    page.wait_for_selector("#sample:visible")
+    webhook = next(each for each in data["episodes"] if each["id"] in data["incidents"])["subject"]
+    hit = sorted(id_ for id_, each in events.items() if webhook in str(each["responseStatus"]))
+    assert page.inner_text("#found").endswith(f" of {len(hit):,} requests.") and offered() == hit
+
+    page.click("#chips a")
+    page.wait_for_selector("#chips:empty", state="attached")
+    page.fill("#search", "leases")
+    assert "may have more" in page.inner_text("#found") and not page.locator("#offer code").count()
+    page.click("#offer >> text=resource: leases")
+    assert offered() == sorted(
+        id_ for id_, each in events.items() if "/leases" in each["requestURI"]
     )
-    hashes = [*kinds.values(), typed, f'#view=requests&q="{slowest["audit_id"]}"']
-    offers = [shown for each in hashes if (shown := page.evaluate(AT_ADDRESS, each))["command"]]
-    assert len(offers) >= 9
-    for shown in offers if name == "a staged capture" else offers[::4]:
-        given = requests_by(shown["command"])
-        if of := re.match(r"[\d,]+ of ([\d,]+)", shown["sentence"]):
-            assert len(given) == number_in(of[1]) and set(shown["ids"]) < set(given), shown[
-                "command"
-            ]
-        elif "found among" in shown["sentence"]:
-            assert set(shown["ids"]) <= set(given), shown["command"]
-        else:
-            assert given == sorted(shown["ids"]), shown["command"]
+
+    page.click("#chips a")
+    page.wait_for_selector("#chips:empty", state="attached")
+    page.fill("#search", f"audit-id:{hung}")
+    assert listed(page, "Took") == ["never ended"] and offered() == [hung]
+    page.fill("#search", "")
+    page.select_option("[data-filter=only]", "unended")
+    assert listed(page, "Took") == ["never ended"] and offered() == [hung]
+
+
+@pytest.mark.parametrize(
+    "name", ["controller-fight", "namespace-deleted", "quota", "runaway-creator", "version-removed"]
+)
+def test_the_top_of_the_page_leads_to_the_culprit_and_the_object(name, page, written):
+    truth = json.loads((WORKLOADS / name / "truth.json").read_text())
+    page.goto(written(*workload(name)).address)
+    page.locator("#overview a[href*='set=']").first.click()
+    if name == "runaway-creator":  # it has no one object
+        assert set(listed(page, "User")) == {truth["actor"]}
+        assert set(listed(page, "Namespace")) == {"reviews"}
+        return
+    page.click("#request-rows a")
+    page.click("#request >> text=The history of")
+    assert truth["actor"] in listed(page, "User")
+    assert set(listed(page, "Name")) == {truth["object"].rpartition("/")[2]}
+    assert (times := listed(page, "Time (UTC)")) == sorted(times)
+    assert len(requests_by(page.inner_text("#offer code"))) >= len(times)
+
+
+def test_a_silence_leads_to_the_last_requests_before_it(page, written):
+    page.goto(written(*workload("nodes-lost")).address)
+    page.click(".story .actions a")
+    assert set(listed(page, "Name")) == {"worker-43", "worker-71"}
+
+
+def test_changes_and_shifts_are_drawn_and_lead_to_as_many_requests_as_they_say(page, written):
+    address, data = written(*workload("controller-fight"))
+    page.goto(address)
+    marks = page.locator("#chart a:has(.change)").evaluate_all(
+        "(all) => all.map((a) => a.href.baseVal)"
+    )
+    counts = [page.evaluate(AT_ADDRESS, each)["held"] for each in reversed(marks)]
+    assert counts == [each["count"] for each in data["changes"]] and max(counts) > 1
+    (shift,) = data["shifts"]
+    assert number_in(page.inner_text("#shifts .count")) == shift["requests"]
+    page.click("#shifts >> text=Zoom to it")
+    page.wait_for_selector("#replicas .unzoomed:visible")
+    assert page.locator("#chart .shift").bounding_box()["width"] > 700
+
+
+def test_a_change_outside_the_window_still_leads_to_its_request(page, written):
+    page.goto(written(*workload("quota"), "--since", "20:53:30").address)
+    page.click("dt:text-is('Began') + dd a")
+    assert listed(page, "User") == ["oncall@corp.example"]
+
+
+def test_a_person_behind_a_proxy_and_a_pasted_id_are_found(page, written, tmp_path):
+    events = [logs.audit_event(n, logs.after(n), 5, user={"username": "proxy"}) for n in (1, 2)]
+    id_, person = "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d", {"username": "amy"}
+    events += logs.audit_event(3, logs.after(3), 5, auditID=id_, impersonatedUser=person)
+    page.goto(f"{written(write(tmp_path, ''.join(events), 'audit.log')).address}#view=requests")
+    for pasted in ("amy", f'"auditID":"{id_}",', f'audit-ID="{id_}"', id_[:8]):
+        page.fill("#search", pasted)
+        assert listed(page, "User") == ["alice as amy"]
+    assert requests_by(page.inner_text("#offer code")) == [id_]
+    page.go_back()
+    page.wait_for_selector("#found >> text=3 requests.")
+    assert page.input_value("#search") == ""
+
+
+def test_a_cut_table_keeps_the_rows_that_lead_in_a_column(page, written, tmp_path):
+    users = [("node-11", 200)] * 3 + [("node-2", 200)] * 2 + [("Zed", 200)] * 2 + [("amy", 500)]
+    events = [
+        logs.audit_event(
+            n, logs.after(n), 5, user={"username": name}, responseStatus={"code": code}
+        )
+        for n, (name, code) in enumerate(users)
+    ]
+    page.goto(written(write(tmp_path, "".join(events), "audit.log"), "--top", 1).address)
+    page.click("#load-by-user th:has-text('5xx')")
+    assert page.inner_text("#load-by-user td") == "amy"
+    page.click("#to-requests")
+    page.click("#sort-user")
+    page.wait_for_selector("th[aria-sort] #sort-user")
+    assert list(dict.fromkeys(listed(page, "User"))) == ["Zed", "node-11", "node-2", "amy"]
+
+
+def test_the_reader_keeps_their_place(page, written):
+    page.goto(f"{written(*workload('quota')).address}#from=20:53&to=20:54")
+    assert page.locator("#chart").bounding_box()["y"] < 200
+    scrolled = page.evaluate("scrollY")
+    page.click("#zoom-all")
+    assert "from=" not in page.url and page.evaluate("scrollY") == scrolled > 0
+
+    page.click("#to-requests")
+    page.click("#show-more")
+    assert page.evaluate("document.activeElement.closest('tr').sectionRowIndex") == 200
+    page.focus("[data-filter=verb]")
+    for _ in range(3):
+        page.keyboard.press("ArrowDown")
+    page.wait_for_selector("#chips >> text=verb")
+    page.go_back()
+    page.wait_for_selector("#chips:empty", state="attached")
+    page.locator("#filters [data-time=from]").press_sequentially("20:53")
+    page.click("#request-rows a", delay=100)
+    page.wait_for_selector("#request:visible")
 
 
 def test_an_id_that_is_not_there_is_offered_alone(page, written):
@@ -137,7 +320,10 @@ def test_an_id_that_is_not_there_is_offered_alone(page, written):
 def test_it_opens_on_the_incident_and_holds_all_of_its_requests(page, of_the_day):
     story = page.inner_text(".story")
     assert of_the_day["subject"] in story and of_the_day["trigger"]["user"] in story
-    assert page.locator("#chart .change").count() == 2
+    marks = page.locator("#chart a:has(.change)").all_text_contents()
+    assert all(
+        any(of_the_day[key]["text"] in each for each in marks) for key in ("trigger", "ended_by")
+    )
     assert page.locator("#chart a:not([tabindex='-1'])").count() == 1
     page.click(".story .actions a")
     assert set(listed(page, "Status")) == {"500"}
@@ -232,6 +418,11 @@ def test_a_typed_time_is_in_utc_and_a_wrong_one_is_named(page, written, tmp_path
     page.fill("#filters [data-time=to]", "11:00")  # on the day that is shown
     page.keyboard.press("Enter")
     page.wait_for_selector("#chips >> text=2024-03-05 11:00")
+    page.goto(f"{address}#view=requests&from=23:59&to=10:01")
+    page.wait_for_selector("#chips >> text=to: 10:01")
+    assert listed(page, "Time (UTC)") == ["2024-03-05 10:00:00.000"]
+    page.fill("#filters [data-time=to]", "00:01")
+    page.wait_for_selector("#chips >> text=2024-03-05 00:01")
     page.goto(f"{address}#view=requests&from=2024-03-09")
     page.wait_for_selector("#requests >> text=The input covers only")
     page.goto(f"{address}#view=requests&from=teatime")
@@ -243,7 +434,7 @@ def test_a_request_is_found_from_the_keyboard(page, written):
     address, data = written(*STAGED)
     wanted = data["slowest"][40]
     page.goto(address)
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     page.wait_for_selector("#requests:visible")
     page.keyboard.press("Tab")

@@ -219,15 +219,16 @@ def test_a_command_gives_what_the_page_has_no_room_for(page, day, tmp_path, monk
 )
 def test_the_top_of_the_page_leads_to_the_culprit_and_the_object(name, page, written):
     truth = json.loads((WORKLOADS / name / "truth.json").read_text())
+    actor = truth["actor"].removeprefix("system:serviceaccount:")
     page.goto(written(*workload(name)).address)
-    page.locator("#overview a[href*='set=']").first.click()
+    page.locator("dt:text-is('Began') + dd a, #shifts a").first.click()
     if name == "runaway-creator":  # it has no one object
-        assert set(listed(page, "User")) == {truth["actor"]}
+        assert set(listed(page, "User")) == {actor}
         assert set(listed(page, "Namespace")) == {"reviews"}
         return
     page.click("#request-rows a")
     page.click("#request >> text=The history of")
-    assert truth["actor"] in listed(page, "User")
+    assert actor in listed(page, "User")
     assert set(listed(page, "Name")) == {truth["object"].rpartition("/")[2]}
     assert (times := listed(page, "Time (UTC)")) == sorted(times)
     assert len(requests_by(page.inner_text("#offer code"))) >= len(times)
@@ -475,8 +476,9 @@ def test_columns_sort_by_meaning(page, written):
         assert page.locator("#clients td:first-child").all_inner_texts() == order
 
 
-def test_it_fits_a_phone(page, of_the_day):
-    page.set_viewport_size({"width": 390, "height": 800})
+@pytest.mark.parametrize("width", [390, 1024])
+def test_it_fits_a_phone_and_a_small_screen(width, page, of_the_day):
+    page.set_viewport_size({"width": width, "height": 800})
     for step, view in (
         ("#to-requests", "requests"),
         ("#request-rows a", "request"),
@@ -484,7 +486,7 @@ def test_it_fits_a_phone(page, of_the_day):
     ):
         page.click(step)
         page.wait_for_selector(f"#{view}:visible")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_it_prints_its_evidence_and_every_row_or_says_how_many(page, of_the_day):

@@ -31,9 +31,10 @@ _TO_WHAT_WAS_CHANGED = f"""{KINDS["write"].sql} AND name <> '' AND (resource, na
 )"""
 # It must stay true of _most_wanted_first.
 SAMPLE = (
-    f"It has a few for each count, and up to {_OF_EACH_SORT} each of the changes, the slowest and "
-    "those that hung. Then, while there is room, come the incidents' requests, those that failed "
-    "or were slow, the unusual traffic, the writes and the rest."
+    f"It has a few for each count, and up to {_OF_EACH_SORT} each of the changes, the writes to "
+    "what was changed, the slowest and those that hung. Then, while there is room, come the "
+    "incidents' requests, those that failed or were slow, the unusual traffic, the writes and the "
+    "rest."
 )
 
 

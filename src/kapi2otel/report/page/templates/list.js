@@ -7,14 +7,15 @@ const COLUMNS = [
   { field: "start", heading: "Time (UTC)", fit: "text", content: (request) => clock(request.start) },
   { field: "took", heading: "Took", fit: "number", content: (request) => tookOf(request) },
   { field: "operation", heading: "Operation", fit: "wide", content: operationOf },
-  { field: "namespace", heading: "Namespace", fit: "instance" },
+  { field: "namespace", heading: "Namespace", fit: "name" },
   { field: "name", heading: "Name", fit: "name", content: (request) => request.name && element("a", { href: historyOf(request), title: "Its history" }, request.name) },
   { field: "status", heading: "Status", fit: "number", content: statusOf },
   { field: "cause", heading: "Cause", fit: "text", content: (request) => request.cause && element("span", { class: `cause ${request.cause}` }, request.cause) },
-  { field: "user", heading: "User", fit: "name", content: (request) => [request.user, request.impersonated_user].filter(Boolean).join(" as ") },
+  { field: "user", heading: "User", fit: "name", content: (request) => whoOf(request) },
   { field: "client", heading: "Client", fit: "name" },
-  { field: "instance", heading: "Replica", fit: "instance" },
-].filter(({ field }) => requests.some((request) => (field === "instance" ? request.instance !== requests[0].instance : request[field] || (field === "status" && request.error))));
+  { field: "instance", heading: "Replica", fit: "name" },
+];
+const HAS_REPLICAS = requests.some((request) => request.instance !== requests[0].instance);
 const PAGE = 200;
 const MOST_PRINTED = 2000;
 const MOST_USERS = 5;
@@ -24,6 +25,8 @@ const COUNTED = Object.entries(data.totals).map(([hash, total]) => ({ filters: s
 const linkTo = (request) => address({ view: "request", id: request.id });
 const placeOf = (request) => [request.file, request.line, request.column].filter(Boolean).join(":");
 const tookOf = (request) => (is(request, "unended") ? "never ended" : length(request.took));
+const briefly = (user) => user.replace(/^system:serviceaccount:(kube-system:)?/, "");
+const whoOf = (request) => [request.user, request.impersonated_user].filter(Boolean).map(briefly).join(" as ");
 // A namespace is in itself, except as it is created.
 const homeOf = ({ resource, namespace }) => (resource === "namespaces" ? "" : namespace);
 const objectOf = (request) => `${request.resource}/${request.name}${homeOf(request) ? ` in ${request.namespace}` : ""}`;
@@ -106,15 +109,22 @@ function byWhom(state, found) {
   for (const { user } of found) counts.set(user || NONE, (counts.get(user || NONE) ?? 0) + 1);
   if (counts.size < 2) return [];
   const most = [...counts].sort((a, b) => b[1] - a[1]).slice(0, MOST_USERS);
-  const links = most.flatMap(([user, count]) => [", ", `${user} `, element("a", { href: address({ ...state, user }) }, number(count))]);
+  const links = most.flatMap(([user, count]) => [", ", `${briefly(user)} `, element("a", { href: address({ ...state, user }) }, number(count))]);
   return ["By ", ...links.slice(1), counts.size > most.length ? `, and ${counted(counts.size - most.length, "more user")}.` : "."];
+}
+
+function byKind(state, found) {
+  return Object.entries({ write: "write", failed: "failed request" }).flatMap(([only, noun]) => {
+    const count = state.only ? 0 : found.filter((request) => is(request, only)).length;
+    return count && count < found.length ? [" ", element("a", { href: address({ ...state, only }) }, counted(count, noun)), "."] : [];
+  });
 }
 
 // A story reads in order of time. Otherwise the longest come first, but not streams, which are meant to last.
 function sortInPlace(found, state) {
   const isAStory = state.set || state.name || ["failed", "5xx", "write"].includes(state.only);
   const [key, isUp] = state.sort ? [state.sort, Boolean(state.up)] : isAStory ? ["start", true] : ["took", false];
-  const valueOf = (request) => (key === "took" && is(request, "unended") ? Number.MAX_VALUE : request[key]);
+  const valueOf = (request) => (key === "took" && is(request, "unended") ? Number.MAX_VALUE : key === "user" ? whoOf(request) : request[key]);
   const compare = ["start", "took"].includes(key) ? (a, b) => a - b : collate;
   const isLast = (request) => !state.sort && !isAStory && request.isStream;
   found.sort((a, b) => isLast(a) - isLast(b) || (isUp ? 1 : -1) * compare(valueOf(a), valueOf(b)) || a.start - b.start);
@@ -129,17 +139,19 @@ function showRequests(state, shown = history.state?.shown ?? PAGE) {
   byId("list-title").textContent = state.name && state.resource ? `The history of ${objectOf({ namespace: "", ...state })}` : "Requests";
   byId("found").textContent = sentenceOn(found, total);
   byId("sample").hidden = total === found.length;
-  byId("by-whom").replaceChildren(...(total === found.length ? byWhom(state, found) : []));
+  byId("parts").replaceChildren(...(total === found.length ? [...byWhom(state, found), ...byKind(state, found)] : []));
   byId("offer").replaceChildren(...offerFor(state, found, total === found.length));
 
-  byId("request-headings").replaceChildren(...COLUMNS.map(({ field, heading, fit }) => {
+  const isFilled = (request, field) => (request[field] ?? "") !== "" || (field === "status" && request.error);
+  const columns = COLUMNS.filter(({ field }) => (field !== "instance" || HAS_REPLICAS) && found.some((request) => isFilled(request, field)));
+  byId("request-headings").replaceChildren(...columns.map(({ field, heading, fit }) => {
     const order = field === key ? { "aria-sort": isUp ? "ascending" : "descending" } : {};
     const next = address({ ...state, sort: field, up: field === key && !isUp ? "1" : "" });
     return element("th", { scope: "col", class: fit, ...order }, element("a", { href: next, id: `sort-${field}` }, heading));
   }));
   const cellOf = (request, { field, heading, fit, content }) =>
     element("td", { class: fit, "data-label": heading }, content ? content(request) : request[field]);
-  const rowOf = (request) => element("tr", {}, ...COLUMNS.map((column) => cellOf(request, column)));
+  const rowOf = (request) => element("tr", {}, ...columns.map((column) => cellOf(request, column)));
   byId("request-rows").replaceChildren(...found.slice(0, shown).map(rowOf));
   byId("unshown").hidden = found.length <= shown;
   byId("unshown").firstChild.textContent = `These are the first ${number(shown)} of ${number(found.length)}.`;

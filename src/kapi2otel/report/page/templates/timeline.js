@@ -64,8 +64,8 @@ class Chart {
     }
   }
 
-  addChanges(changes) {
-    this.parts.push(this.label("changes", 0));
+  addChanges(changes, label) {
+    this.parts.push(this.label(label, 0));
     this.addMarks(changes, 18);
     this.top += ROW;
   }
@@ -168,7 +168,7 @@ function drawChart(range) {
   if (shifts.length > MOST_SHIFTS) chart.addShifts(shifts.slice(MOST_SHIFTS), "other unusual traffic");
   const marked = named.flatMap((episode) => episode.changes);
   const changes = data.changes.filter((change) => touches(change, range) && !marked.includes(change.bands[0][0]));
-  if (changes.length) chart.addChanges(changes);
+  if (changes.length) chart.addChanges(changes, marked.length ? "other changes" : "changes");
   if (visible.length > named.length) chart.addOthers(visible.filter((episode) => !named.includes(episode)));
   const causes = new Set(data.chart.lanes.flatMap((name) => chart.addLane(name)));
   chart.addLoad();

@@ -13,7 +13,7 @@ from kapi2otel.model.routes import operation_of
 from kapi2otel.model.text import printable
 from kapi2otel.model.units import MS, in_ms
 from kapi2otel.report.context import Context
-from kapi2otel.report.page.links import KINDS, Found
+from kapi2otel.report.page.links import KINDS, CountedLink
 from kapi2otel.store.schema import literal
 
 # With the chart's data and the tables, the page then stays under 5 MB.
@@ -38,7 +38,7 @@ SAMPLE = (
 )
 
 
-def held_requests(context: Context, links: list[Found]) -> dict[str, Any]:
+def held_requests(context: Context, links: list[CountedLink]) -> dict[str, Any]:
     """Return rows for the page. A text that is in `texts` is given by its place there."""
     store = context.store
     ids = list(dict.fromkeys(_most_wanted_first(context, links)))[:_MOST_ROWS]
@@ -75,7 +75,7 @@ def _size(value: object) -> int:
     return len(written) + 5 * written.count(b"<") + 1
 
 
-def _most_wanted_first(context: Context, links: list[Found]) -> Iterator[int]:
+def _most_wanted_first(context: Context, links: list[CountedLink]) -> Iterator[int]:
     def drawn(source: str, order: str, most: int = _MOST_ROWS) -> list[int]:
         query = f"SELECT id FROM {source} ORDER BY {order}, hash(id) LIMIT {most}"
         return [id_ for (id_,) in context.store.all(query)]

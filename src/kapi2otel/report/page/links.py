@@ -84,13 +84,13 @@ def _of_shift(shift: Shift, report: Report) -> str:
     return f"SELECT id FROM traffic WHERE {leads[0]}"
 
 
-class Found(NamedTuple):
+class CountedLink(NamedTuple):
     filters: Filters
     total: int
     slowest: list[int]  # a few ids
 
 
-def look_up(store: Store, links: list[Filters]) -> Iterator[Found]:
+def look_up(store: Store, links: list[Filters]) -> Iterator[CountedLink]:
     """Count what each link leads to, if anything. Links with the same keys share a query."""
     alike: dict[tuple[tuple[str, str], ...], list[Filters]] = {}
     for link in links:
@@ -111,4 +111,4 @@ def look_up(store: Store, links: list[Filters]) -> Iterator[Found]:
             SELECT [{", ".join(cells)}] AS cells, count(*), arg_max(id, duration, {_OF_EACH_LINK})
             FROM {source} WHERE {" AND ".join(tests) or "true"} GROUP BY cells ORDER BY cells
         """):
-            yield Found(dict(zip(keys, values, strict=True)) | kinds, total, ids)
+            yield CountedLink(dict(zip(keys, values, strict=True)) | kinds, total, ids)

@@ -15,7 +15,9 @@ if __name__ == "__main__":
         report = Path(folder, "report.html")
         run("report", "webhook", "--html", report, cwd=CHANGES)
         page.goto(report.as_uri())
-        page.screenshot(path=IMAGES / "report.png")
+        timeline = page.locator("#timeline").bounding_box()
+        top = {"x": 0, "y": 0, "width": 1100, "height": timeline["y"] + timeline["height"] + 16}
+        page.screenshot(path=IMAGES / "report.png", full_page=True, clip=top)
         with jaeger() as server:
             stderr = run("send", "examples", *server.flags, cwd=ROOT).stderr
             server.wait_for_what_was_sent()

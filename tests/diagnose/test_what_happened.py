@@ -89,7 +89,7 @@ def test_a_gap_in_the_input_is_no_silence_and_stops_no_lease(tmp_path):
 def test_a_job_that_is_run_again_and_again_is_no_surge(tmp_path):
     runs = [start + n / 20 for start in (50, 200, 350, 500) for n in range(120)]
     idle = range(0, 600, 25)
-    calls = [call(at, "job", "get", "secrets", "a", "s") for at in [*runs, *idle]]
+    calls = [call(at, "job", "update", "secrets", "a", "s") for at in [*runs, *idle]]
     assert report(audit_log(tmp_path, *calls))["shifts"] == []
     (shift,) = report(audit_log(tmp_path, *calls[120:240], *calls[480:]))["shifts"]
     assert (shift["kind"], shift["users"], shift["namespace"]) == ("surge", ["job"], "a")
@@ -179,3 +179,34 @@ def test_a_start_with_no_stop_and_no_harm_is_a_note(tmp_path):
     start = logs.klog(after(900), "Version: v1.34.0")
     result = report(write(tmp_path, logs.klog(START, "fine") + start))
     assert kinds(result) == [("restart", "minor")]
+
+
+def test_many_users_that_each_fail_a_few_times_are_one_episode(tmp_path):
+    polls = [
+        call(at + n, f"op{n}", "list", "jobs", f"t{n}", status=404 if at >= 300 else 200)
+        for n in range(30)
+        for at in range(0, 540, 60)
+    ]
+    result = report(audit_log(tmp_path, *polls))
+    assert kinds(result) == [("errors", "major")]
+    assert result["episodes"][0]["impact"]["failed"] == result["shifts"][0]["requests"] == 120
+
+
+def test_a_routine_deletion_that_removes_many_pods_is_a_change(tmp_path):
+    remover = "system:serviceaccount:kube-system:namespace-controller"
+    calls = []
+    for at in range(10, 600, 60):
+        calls.append(call(at, "ci", "delete", "namespaces", f"n{at}", f"n{at}"))
+        calls += [
+            call(at + 5, remover, "delete", "pods", f"n{at}", f"p{n}", agent=MANAGER)
+            for n in range(80 if at == 310 else 2)
+        ]
+    (change,) = report(audit_log(tmp_path, *calls))["changes"]
+    assert change["text"] == "ci deleted namespaces/n310; Kubernetes then deleted 80 pods"
+
+
+def test_a_node_that_stops_again_and_again_is_one_episode(tmp_path):
+    heard = [at for at in range(0, 600, 10) if at % 200 < 130]
+    result = report(audit_log(tmp_path, *renewals(heard), *map(marked, (170, 370))))
+    (incident,) = (each for each in result["episodes"] if each["severity"] == "major")
+    assert (incident["kind"], incident["occurrences"]) == ("lease_stopped", 2)

@@ -13,7 +13,7 @@ from support.common import ROOT
 SOURCE = ROOT / "src" / "kapi2otel"
 MODULES = sorted(SOURCE.rglob("*.py"))
 # The order is the one that the manual gives.
-ORDER = ["errors", "limits"]
+ORDER = ["errors", "limits", "files"]
 ORDER += re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text())[1:]
 ORDER.insert(ORDER.index("filters") + 1, "options")
 ORDER += ["api", "__init__", "__main__"]

@@ -9,7 +9,7 @@ import click
 
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
-from kapi2otel.delivery.files import naming_failures, replacing
+from kapi2otel.files import naming_failures, replacing
 from kapi2otel.model.counts import SENT
 from kapi2otel.otlp import jsonlines
 from kapi2otel.otlp.batches import Batch, Batcher, Encoder, OtlpSignal

@@ -6,7 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, TextIO
 
-from kapi2otel.model.counts import SENT, Count
+from kapi2otel.model.counts import Count
 from kapi2otel.model.text import printable
 from kapi2otel.model.words import counted, listed, period, shortened
 
@@ -118,11 +118,7 @@ def summary_lines(summary: "Summary", *, has_sent: bool) -> list[str]:
         reasons = "; ".join(f"{number:,} ({reason})" for reason, number in filtered.items())
         lines.append(f"Filtered out: {reasons}.")
     if has_sent:
-        sent = [
-            SENT["traces"],
-            SENT["logs"],
-            *([SENT["metrics"]] if counts[Count.METRIC_POINTS] else []),
-        ]
+        sent = summary.signals()
         lines.append(f"Accepted: {listed([number_of(e.accepted, e.noun) for e in sent])}.")
         if any(counts[each.rejected] for each in sent):
             lines.append(f"Rejected: {listed([number_of(e.rejected, e.noun) for e in sent])}.")

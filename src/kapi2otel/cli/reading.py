@@ -18,8 +18,8 @@ import click
 from kapi2otel.cli.output import ProgressLine, say, silence, summary_lines
 from kapi2otel.cli.reading_options import READING_OPTIONS, Command
 from kapi2otel.cli.window import Window
-from kapi2otel.delivery.files import replacing
 from kapi2otel.errors import Error
+from kapi2otel.files import replacing
 from kapi2otel.filters.redact import Redact
 from kapi2otel.filters.select import Select
 from kapi2otel.model.counts import Count, LeftOut

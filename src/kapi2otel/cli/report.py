@@ -10,8 +10,8 @@ from kapi2otel.cli import values
 from kapi2otel.cli.output import say
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.storing import STORE_OPTION, stored
-from kapi2otel.delivery.files import replacing
 from kapi2otel.display.printing import new_console
+from kapi2otel.files import replacing
 from kapi2otel.model.text import valid_unicode
 from kapi2otel.model.units import SLOW
 from kapi2otel.pipeline.storing import FOR_A_PAGE, FOR_A_REPORT

@@ -8,8 +8,8 @@ import click
 from kapi2otel.cli import values
 from kapi2otel.cli.reading import Reading, reading_command
 from kapi2otel.cli.storing import STORE_OPTION, stored
-from kapi2otel.delivery.files import replacing
 from kapi2otel.display import listing
+from kapi2otel.files import replacing
 from kapi2otel.pipeline.storing import FOR_A_REPORT
 
 

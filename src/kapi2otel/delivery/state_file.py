@@ -7,8 +7,8 @@ from pathlib import Path
 
 import filelock
 
-from kapi2otel.delivery.files import replacing
 from kapi2otel.errors import Error
+from kapi2otel.files import replacing
 from kapi2otel.model.counts import Notice, Notify, Trouble
 from kapi2otel.model.places import LINE
 from kapi2otel.otlp.batches import OtlpSignal

@@ -3,13 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
-import msgspec
-
-from kapi2otel.diagnose.thresholds import BACK_OFF, FEW, LASTING, MANY, SURGE
+from kapi2otel.diagnose.thresholds import BACK_OFF, FEW, LASTING, MANY, SEVERAL, SURGE
 from kapi2otel.diagnose.traffic import PROGRAM, Ticks
 from kapi2otel.model import words
 from kapi2otel.model.routes import WRITES
@@ -24,6 +20,7 @@ PAST_TENSE = {
     "patch": "patched",
     "delete": "deleted",
     "deletecollection": "deleted all",
+    "eviction": "evicted",
     "get": "read",
     "list": "listed",
     "watch": "watched",
@@ -40,7 +37,7 @@ _GOVERNING = (
     *(*WEBHOOKS, *POLICIES, *RIGHTS, *FLOW_CONTROL, "apiservices", "customresourcedefinitions"),
     *("namespaces", "nodes", "resourcequotas", "limitranges", "priorityclasses"),
 )
-_MOST_PARTS, _MOST_LINES, _LONGEST_FIELDS = 64, 300, 80
+_MOST_PARTS, _MOST_OCCASIONS, _LONGEST_FIELDS = 64, 300, 80
 
 # A review is a question. An event, a lease and a status report on something, and do not change it.
 _WRITES = f"""
@@ -52,15 +49,29 @@ WHERE verb IN {literal(WRITES)} AND status BETWEEN 200 AND 299 AND is_audited AN
     AND resource NOT IN ('events', 'leases') AND NOT suffix(resource, 'reviews')
     AND subresource NOT IN ('status', 'token', 'binding', 'proxy')
 """
+# Kubernetes removes the pods of a namespace, a workload or a node that someone has just written.
+_REMOVALS = f"""
+SELECT cause.id, count(DISTINCT (pod.namespace, pod.name)) AS pods
+FROM (
+    SELECT start, namespace, name, if(contains(actor, ':node-controller'), '', namespace) AS place
+    FROM writes WHERE by_kubernetes AND verb = 'delete' AND resource = 'pods'
+) pod ASOF JOIN (
+    SELECT id, start, CASE resource WHEN 'namespaces' THEN name ELSE namespace END AS place
+    FROM writes WHERE NOT by_kubernetes
+        AND ((verb ^@ 'delete' AND resource IN {literal(OWNERS_OF_PODS)}) OR resource = 'nodes')
+) cause ON pod.place = cause.place AND pod.start >= cause.start
+WHERE pod.start <= cause.start + {2 * MINUTE} GROUP BY cause.id
+"""
 # The input is cut into equal parts. What a user writes in many of them is routine. So is what many
-# short-lived accounts do with one program, as the jobs of a build do.
+# short-lived accounts do with one program, as the jobs of a build do. A minute in which a user
+# removed far more than it usually does is never routine.
 _RARE = f"""
-CREATE TEMP TABLE rare_writes AS
 WITH others AS MATERIALIZED (
-    SELECT id, start, stream, actor, verb, resource, is_deletion, governs,
+    SELECT id, start, stream, actor, is_deletion, governs, coalesce(pods, 0) AS pods,
         hash({PROGRAM}, verb, resource, actor ^@ 'system:serviceaccount:') AS craft,
         1::UBIGINT << (tick * {{parts}} // {{ticks}})::UBIGINT AS part
-    FROM writes JOIN ticks ON bin = start // {{width}} WHERE NOT by_kubernetes
+    FROM writes JOIN ticks ON bin = start // {{width}} LEFT JOIN ({_REMOVALS}) USING (id)
+    WHERE NOT by_kubernetes
 ), habits AS (
     SELECT stream, bit_count(bit_or(part)) AS parts FROM others GROUP BY ALL
 ), crafts AS (
@@ -68,46 +79,62 @@ WITH others AS MATERIALIZED (
     FROM others JOIN habits USING (stream)
     WHERE parts < {{routine}} GROUP BY ALL
 ), sweeps AS (
-    SELECT actor, start // {MINUTE} AS minute FROM others WHERE is_deletion GROUP BY actor, minute
-    QUALIFY count(*) >= {MANY}
-        AND count(*) >= {SURGE} * quantile_disc(count(*), 0.75) OVER (PARTITION BY actor)
+    SELECT actor, start // {MINUTE} AS minute, sum(is_deletion::INT + pods) AS removed
+    FROM others WHERE is_deletion OR pods > 0 GROUP BY actor, minute
+    QUALIFY removed >= {MANY}
+        AND removed >= {SURGE} * quantile_disc(removed, 0.75) OVER (PARTITION BY actor)
 )
-SELECT id, start, actor, is_deletion,
+SELECT id, start, actor, pods, is_deletion::INT + pods AS removed,
     3 * governs::INT + 2 * is_deletion::INT + 2 * (NOT actor ^@ 'system:')::INT
-        - ln(parts) - ln(coalesce(makers, 1)) AS weight
+        - ln(parts) - ln(coalesce(makers, 1)) AS weight,
+    start - lag(start) OVER (PARTITION BY actor ORDER BY start, id) AS pause
 FROM others JOIN habits USING (stream) LEFT JOIN crafts USING (craft)
 WHERE (
     parts < {{routine}}
         AND NOT (actor ^@ 'system:' AND makers >= {MANY} AND craft_parts >= {{routine}})
-    OR (is_deletion AND (actor, start // {MINUTE}) IN (FROM sweeps))
+    OR (removed > 0 AND (actor, start // {MINUTE}) IN (SELECT actor, minute FROM sweeps))
 )
     AND id IN (SELECT id FROM requests) AND id NOT IN {{told}}
 """
-_LINES = f"""
-SELECT list(id ORDER BY weight DESC, start, id), min(start),
-    max(weight) + ln(1 + count(*) FILTER (is_deletion)) AS its_weight
-FROM (
-    SELECT *, count(*) FILTER (pause > {MINUTE}) OVER (PARTITION BY actor ORDER BY start, id)
-        AS occasion
-    FROM (
-        SELECT *, start - lag(start) OVER (PARTITION BY actor ORDER BY start, id) AS pause
-        FROM rare_writes
-    )
-) GROUP BY actor, occasion
-ORDER BY ({{is_just_before}}) DESC, its_weight DESC, min(id) LIMIT {_MOST_LINES}
+# One user's rare writes, each within a minute of the last, are one occasion.
+_OCCASIONS = f"""
+CREATE TEMP TABLE rare_writes AS
+SELECT *, hash(actor, count(*) FILTER (pause > {MINUTE}) OVER by_time) AS occasion FROM ({_RARE})
+WINDOW by_time AS (PARTITION BY actor ORDER BY start, id)
+"""
+_LIKELIEST = f"""
+SELECT occasion, min(start), max(weight) + 1.5 * ln(1 + sum(removed)) AS its_weight, count(*),
+    sum(pods)::BIGINT
+FROM rare_writes GROUP BY occasion
+ORDER BY ({{is_just_before}}) DESC, its_weight DESC, min(id) LIMIT {_MOST_OCCASIONS}
 """
 CHANGE = """audit_id, start, user, impersonated_user, verb, resource, subresource, namespace, name,
     file, line, CASE WHEN verb = 'patch' THEN detail ELSE '' END"""
-# The first write of each object. One that is created under a generated name has none.
-_OBJECTS = f"""
-SELECT of_line, {CHANGE} FROM all_requests JOIN chosen ON all_requests.id = row_id
-QUALIFY name = '' OR place = min(place) OVER (PARTITION BY of_line, resource, namespace, name)
-ORDER BY of_line, place
+# The weightiest write of each object. One that is created under a generated name has none.
+_OBJECTS = """
+CREATE TEMP TABLE objects AS
+SELECT occasion, id, row_number() OVER (PARTITION BY occasion ORDER BY weight DESC, id) AS place,
+    if(subresource = 'eviction', subresource, verb) AS deed, resource, namespace
+FROM (
+    SELECT * FROM rare_writes JOIN all_requests USING (id) WHERE occasion IN {occasions}
+    QUALIFY name = '' OR 1 = row_number() OVER (
+        PARTITION BY occasion, resource, namespace, name ORDER BY weight DESC, id
+    )
+)
 """
-_PODS = """
-SELECT count(*) FILTER (verb = 'create'), count(DISTINCT name) FILTER (verb = 'delete')
-FROM writes WHERE start BETWEEN {start} AND {end} AND namespace = {namespace}
-    AND resource = 'pods' AND subresource = '' AND by_kubernetes
+_FIRST_TWO = f"""
+SELECT occasion, {CHANGE}
+FROM all_requests JOIN (SELECT occasion, id, place FROM objects) USING (id)
+WHERE place <= 2 ORDER BY place
+"""
+_OTHERS = """
+SELECT occasion, sum(objects)::BIGINT, list_distinct(flatten(list(deeds))),
+    len(list_distinct(flatten(list(namespaces)))), list(resource ORDER BY first)
+FROM (
+    SELECT occasion, resource, count(*) AS objects, min(place) AS first,
+        list(DISTINCT deed) AS deeds, list(DISTINCT nullif(namespace, '')) AS namespaces
+    FROM objects WHERE place > 1 GROUP BY ALL
+) GROUP BY occasion
 """
 
 
@@ -129,6 +156,7 @@ class Change:
     fields: str  # that a patch set
     count: int = 1
     more: str = ""  # about the others, and what followed
+    occasion: int | None = None  # of them all, in the table `rare_writes`
 
     @property
     def who(self) -> str:
@@ -138,13 +166,18 @@ class Change:
 
     @property
     def target(self) -> str:
-        path = "/".join(filter(None, [self.resource, self.name, self.subresource]))
+        subresource = self.subresource.removesuffix("eviction")
+        path = "/".join(filter(None, [self.resource, self.name, subresource]))
         is_inside = self.namespace and self.resource != "namespaces"
         return f"{path} in {self.namespace}" if is_inside else path
 
     @property
+    def did(self) -> str:
+        return PAST_TENSE["eviction" if self.subresource == "eviction" else self.verb]
+
+    @property
     def deed(self) -> str:
-        return f"{self.who} {PAST_TENSE[self.verb]} {self.target}"
+        return f"{self.who} {self.did} {self.target}"
 
     @property
     def setting(self) -> str:
@@ -159,18 +192,21 @@ class Change:
         return other is not None and own == (other.resource, other.namespace, other.name)
 
 
-class _Line(NamedTuple):
-    """One user's rare writes, each within a minute of the last."""
-
-    ids: list[int]  # the weightiest first
+class _Occasion(NamedTuple):
+    id: int
     start: int
     weight: float
+    writes: int
+    removed_pods: int
 
 
-class _Chosen(msgspec.Struct, gc=False):
-    of_line: int
-    place: int
-    row_id: int
+class _Others(NamedTuple):
+    """The objects of an occasion, but for the first."""
+
+    objects: int
+    deeds: list[str]
+    namespaces: int
+    resources: list[str]  # the weightiest first
 
 
 def create_writes(store: Store) -> None:
@@ -186,7 +222,7 @@ def find_changes(
     parts = max(1, min(_MOST_PARTS, ticks.total * ticks.width // LASTING))
     ids = f"(SELECT id FROM writes WHERE audit_id IN {literal([each.audit_id for each in told])})"
     store.run(
-        _RARE.format(
+        _OCCASIONS.format(
             parts=parts,
             ticks=ticks.total,
             width=ticks.width,
@@ -197,61 +233,41 @@ def find_changes(
     is_just_before = " OR ".join(
         f"(min(start) <= {onset + SECOND} AND max(start) >= {onset - BACK_OFF})" for onset in onsets
     )
-    lines = store.typed(_Line, _LINES.format(is_just_before=is_just_before or "count(*) = 0"))
+    occasions = store.typed(
+        _Occasion, _LIKELIEST.format(is_just_before=is_just_before or "count(*) = 0")
+    )
 
-    def weight(line: _Line) -> float:
+    def weight(occasion: _Occasion) -> float:
         """What came nearer to an onset counts for more."""
-        leads = [onset + SECOND - line.start for onset in onsets if line.start <= onset + SECOND]
-        lead = max(min(leads, default=math.inf), SECOND)
-        return line.weight + (MANY + math.log(BACK_OFF / lead) if lead <= BACK_OFF else 0)
+        leads = [onset + SECOND - occasion.start for onset in onsets]
+        lead = max(SECOND, min((each for each in leads if each >= 0), default=math.inf))
+        return occasion.weight + (SEVERAL + math.log(BACK_OFF / lead) if lead <= BACK_OFF else 0)
 
-    lines.sort(key=weight, reverse=True)
-    lines = lines[:most]
-    if not lines:
-        return told
-    store.add_table("chosen", _Chosen, _chosen(lines))
-    objects = groupby(store.all(_OBJECTS), itemgetter(0))
-    return told + [
-        _summed_up([Change(*row[1:]) for row in rows], len(lines[number].ids), store)
-        for number, rows in objects
-    ]
+    chosen = sorted(occasions, key=weight, reverse=True)[:most]
+    return [*told, *_described(chosen, store)] if chosen else told
 
 
-def _chosen(lines: list[_Line]) -> Iterator[_Chosen]:
-    for number, line in enumerate(lines):
-        yield from (_Chosen(number, place, row) for place, row in enumerate(line.ids))
+def _described(occasions: list[_Occasion], store: Store) -> Iterator[Change]:
+    """The weightiest write stands for its occasion."""
+    store.run(_OBJECTS.format(occasions=literal([each.id for each in occasions])))
+    others = {id_: _Others(*rest) for id_, *rest in store.all(_OTHERS)}
+    writes: dict[int, list[Change]] = {}
+    for id_, *change in store.all(_FIRST_TWO):
+        writes.setdefault(id_, []).append(Change(*change))
+    for occasion in occasions:
+        more = f", writing it {words.times(occasion.writes)} in all" if occasion.writes > 1 else ""
+        if occasion.id in others:
+            more = _and_others(writes[occasion.id][1], others[occasion.id])
+        if occasion.removed_pods:
+            more += f"; Kubernetes then deleted {counted(occasion.removed_pods, 'pod')}"
+        yield replace(
+            writes[occasion.id][0], count=occasion.writes, more=more, occasion=occasion.id
+        )
 
 
-def _summed_up(objects: list[Change], writes: int, store: Store) -> Change:
-    """The weightiest write stands for the line."""
-    change, *others = objects
-    more = _the_others(others) if others else ""
-    if not others and writes > 1:
-        more = f", writing it {words.times(writes)} in all"
-    if change.verb.startswith("delete") and change.resource in OWNERS_OF_PODS:
-        namespace = change.name if change.resource == "namespaces" else change.namespace
-        if followed := what_followed(store, namespace, change.time, change.time + 2 * MINUTE):
-            more += f"; {followed}"
-    return replace(change, count=writes, more=more)
-
-
-def _the_others(others: list[Change]) -> str:
-    if len(others) == 1:
-        return f", and {PAST_TENSE[others[0].verb]} {others[0].target}"
-    verbs, namespaces = {each.verb for each in others}, {each.namespace for each in others} - {""}
-    verb = PAST_TENSE[others[0].verb] if len(verbs) == 1 else "wrote"
-    where = f" in {counted(len(namespaces), 'namespace')}" if len(namespaces) > 1 else ""
-    resources = list(dict.fromkeys(each.resource for each in others))  # the weightiest first
-    return f", and {verb} {len(others):,} more objects{where}: {words.some(resources)}"
-
-
-def what_followed(store: Store, namespace: str, start: int, end: int) -> str:
-    """Say what Kubernetes' own controllers did to the pods of a namespace meanwhile."""
-    query = _PODS.format(start=start, end=end, namespace=literal(namespace))
-    ((created, deleted),) = store.all(query)
-    done = [
-        f"{verb} {counted(number, 'pod')}"
-        for verb, number in (("created", created), ("deleted", deleted))
-        if number
-    ]
-    return f"Kubernetes then {words.listed(done)} there" if done else ""
+def _and_others(second: Change, others: _Others) -> str:
+    if others.objects == 1:
+        return f", and {second.did} {second.target}"
+    did = second.did if len(others.deeds) == 1 else "wrote"
+    where = f" in {counted(others.namespaces, 'namespace')}" if others.namespaces > 1 else ""
+    return f", and {did} {others.objects:,} more objects{where}: {words.some(others.resources)}"

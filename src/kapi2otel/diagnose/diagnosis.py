@@ -12,12 +12,13 @@ from kapi2otel.diagnose.kinds import DETECTORS
 from kapi2otel.diagnose.recurrence import merge_recurrences
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.diagnose.shifts import Shift, find_shifts
-from kapi2otel.diagnose.thresholds import FEW, MANY, OUTAGE
+from kapi2otel.diagnose.thresholds import BACK_OFF, FEW, MANY, OUTAGE
 from kapi2otel.diagnose.triggers import add_triggers
 from kapi2otel.diagnose.unexplained import Unexplained, find_unexplained
 from kapi2otel.diagnose.verdict import Verdict, verdict_on
 from kapi2otel.diagnose.victims import is_an_outage, is_shut_out, served, was_steady
 from kapi2otel.filters.select import Select
+from kapi2otel.model.routes import WRITES
 from kapi2otel.model.units import HOUR, SECOND
 from kapi2otel.store.database import Store
 
@@ -61,12 +62,15 @@ def diagnose(store: Store, select: Select, most: int = limits.ROWS) -> Diagnosis
     add_citations(episodes, store)
     roots = [each for each in episodes if each.follows is None and not each.is_chronic]
     for episode in _largest([each for each in roots if each.is_major or _is_sustained(each)]):
-        _weigh(episode, scene)
+        is_a_habit = sum(_are_alike(episode, each) for each in roots) >= FEW
+        _weigh(episode, scene, is_a_habit=is_a_habit)
     incidents = sorted((each for each in roots if each.is_major), key=harm, reverse=True)
 
     shifts = find_shifts(scene, episodes, select)
     told = [change for each in roots for change in (each.trigger, each.ended_by) if change]
-    onsets = [each.start for each in incidents[:FEW]] + [each.start for each in shifts[:FEW]]
+    # No change makes someone read more.
+    telling = [each for each in shifts if each.kind != "surge" or each.verbs[0] in WRITES]
+    onsets = [each.start for each in incidents[:FEW]] + [each.start for each in telling[:FEW]]
     changes = find_changes(store, scene.ticks, list(dict.fromkeys(told)), onsets, most)
     unexplained = find_unexplained(scene, found, select, most)
     verdict = verdict_on(shown, unexplained, scene, select)
@@ -84,16 +88,21 @@ def _is_sustained(episode: Episode) -> bool:
     return failed >= MANY and episode.end - episode.start >= OUTAGE and episode.occurrences < FEW
 
 
-def _weigh(episode: Episode, scene: Scene) -> None:
+def _are_alike(one: Episode, other: Episode) -> bool:
+    return one.kind == other.kind and other.evidence.requests.count >= MANY
+
+
+def _weigh(episode: Episode, scene: Scene, *, is_a_habit: bool) -> None:
     """Look for the changes around it. It is major if its victims lost what they had."""
     detector = DETECTORS[episode.kind]
-    if episode.is_major and not detector.changed_by:
-        return
-    record = served(episode.evidence, scene)
     if detector.changed_by:
-        add_triggers(episode, detector, record, scene.store)
-    if not episode.is_major and is_shut_out(episode.evidence, record):
-        episode.is_major = bool(episode.trigger) or was_steady(episode.evidence, record, scene)
+        add_triggers(episode, detector, served(episode.evidence, scene), scene.store)
+    if episode.is_major or (is_a_habit and not episode.trigger):
+        return
+    worst = max(episode.evidence.bursts(BACK_OFF), key=lambda each: each.count)
+    record = served(worst, scene)
+    if is_shut_out(worst, record):
+        episode.is_major = bool(episode.trigger) or was_steady(worst, record, scene)
 
 
 def _in_window(episodes: list[Episode], select: Select) -> list[Episode]:

@@ -99,7 +99,22 @@ def _kept_it_from_renewing(cause: Episode, lease: Episode) -> bool:
         is_its_own = any(name in (lease.subject or "") for name in cause.services)
         if is_its_own or (cause.kind == "leader_lost" and cause.subject == lease.subject):
             return is_meanwhile
+    if cause.evidence.requests and cause.kind not in (
+        "etcd",
+        "storage",
+        "heavy_client",
+        "timeouts",
+    ):
+        is_meanwhile = is_meanwhile and _hit_its_holder(cause, lease)
     return cause.is_major and is_meanwhile and lease.end <= cause.end + BACK_OFF
+
+
+def _hit_its_holder(cause: Episode, lease: Episode) -> bool:
+    holders = ["kubelet", "system:node:"]
+    if lease.reason != "node":
+        holders = [(lease.subject or "kube-").rpartition("/")[2]]
+    hit = [name for key in ("resource", "subject", "client") for name in cause.evidence.names(key)]
+    return any(word in name for name in hit for word in ("leases", *holders))
 
 
 def _any(episode: Episode) -> bool:

@@ -55,12 +55,15 @@ _RESTART = 90 * SECOND  # a replica that restarts is away for less
 def _admission(evidence: EvidenceSet, scene: Scene) -> Episode:
     name, resources = evidence.commonest("subject"), words.some(evidence.names("resource"))
     denier = evidence.commonest("reason")
-    remedy = "raise it" if denier == "quota" else "revert its last change"
+    remedies = {"quota": "raise it", None: "look at that namespace's labels"}
+    remedy = remedies.get(denier, "revert its last change")
     namespace = evidence.only("namespace")
     return Episode(
         kind="admission",
         evidence=evidence,
-        is_major=evidence.length >= BLIP and scene.is_many(evidence, MANY),
+        # A workload that outgrows its quota tries again and again, and hurts no other.
+        is_major=evidence.length >= BLIP
+        and scene.is_many(evidence, FLOOD if denier == "quota" else MANY),
         subject=name,
         what=f"{_DENIERS[denier].format(name)} denied {counted(evidence.count, 'request')}"
         + (f" for {resources}" if resources else "")
@@ -227,6 +230,7 @@ _ROWS = [
         describe=_admission,
         evidence=(Kind.DENIED,),
         least=MANY,
+        apart_by=("subject", "namespace"),
         changed_by=(*POLICIES, *WEBHOOKS, "resourcequotas", "namespaces"),
     ),
     Detector(

@@ -36,7 +36,8 @@ def merge_recurrences(episodes: list[Episode], scene: Scene) -> list[Episode]:
 
 def _key(episode: Episode) -> tuple[object, ...]:
     instances = tuple(episode.instances) if episode.reason == "link" else ()
-    return episode.kind, episode.subject, episode.reason, instances, episode.follows
+    namespace = episode.evidence.only("namespace")
+    return episode.kind, episode.subject, episode.reason, instances, namespace, episode.follows
 
 
 def _alike(episodes: list[Episode]) -> Iterator[list[Episode]]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from kapi2otel.diagnose.changes import OWNERS_OF_PODS, PAST_TENSE, what_followed
+from kapi2otel.diagnose.changes import OWNERS_OF_PODS, PAST_TENSE
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.diagnose.surges import StreamShift
-from kapi2otel.diagnose.thresholds import BLIP, OUTAGE, RETRY_GAP, START_UP
+from kapi2otel.diagnose.thresholds import BLIP, FEW, OUTAGE, RETRY_GAP, START_UP
 from kapi2otel.filters.select import Select
 from kapi2otel.model import words
 from kapi2otel.model.columns import KEYS
@@ -19,22 +19,27 @@ from kapi2otel.store.schema import literal
 
 _MOST = 40  # streams, since each takes a query
 _NEARLY_ALL = 0.9
-_ITS_OWN = "FROM traffic WHERE stream = {stream} AND start BETWEEN {start} AND {end}"
 _FACTS = f"""
 WITH own AS MATERIALIZED (
-    SELECT id, start, instance, file, line, namespace, name, "group",
+    SELECT id, start, actor, instance, file, line, namespace, name, "group",
         {KEYS["api_version"].value.sql} AS api_version
-    {_ITS_OWN}
+    FROM traffic WHERE {{rows}}
 ), usual AS (SELECT mode(namespace) AS its_namespace, mode(name) AS its_name FROM own)
 SELECT min(start), max(start), {{cited}}((file, line, instance), start),
     if(avg((namespace = its_namespace)::INT) >= {_NEARLY_ALL}, any_value(its_namespace), NULL),
     if(avg((name = its_name)::INT) >= {_NEARLY_ALL}, any_value(its_name), NULL),
-    any_value("group"), CASE WHEN count(DISTINCT api_version) = 1 THEN any_value(api_version) END
+    any_value("group"), CASE WHEN count(DISTINCT api_version) = 1 THEN any_value(api_version) END,
+    list(DISTINCT actor ORDER BY actor)
 FROM own, usual
 """
-_EPISODE = f"""
-SELECT episode FROM hit WHERE id IN (SELECT id {_ITS_OWN})
-GROUP BY episode HAVING 2 * count(*) >= {{requests}} ORDER BY count(*) DESC, episode LIMIT 1
+_PODS = """
+SELECT count(*) FILTER (verb = 'create'), count(DISTINCT name) FILTER (verb = 'delete')
+FROM writes WHERE start BETWEEN {start} AND {end} AND namespace = {namespace}
+    AND resource = 'pods' AND subresource = '' AND by_kubernetes
+"""
+_EPISODE = """
+SELECT episode FROM hit WHERE id IN (SELECT id FROM traffic WHERE {rows})
+GROUP BY episode HAVING 2 * count(*) >= {requests} ORDER BY count(*) DESC, episode LIMIT 1
 """
 _OTHER_WRITERS = f"""
 SELECT actor FROM traffic
@@ -62,6 +67,7 @@ class _Facts(NamedTuple):
     name: str | None
     group: str
     api_version: str | None
+    users: list[str]
 
 
 class _Part(NamedTuple):
@@ -85,6 +91,7 @@ class Shift:
     text: str
     file: str
     line: int
+    rows: str = ""  # selects from `traffic` the requests that it counts
 
 
 def find_shifts(scene: Scene, episodes: list[Episode], select: Select) -> list[Shift]:
@@ -96,7 +103,12 @@ def find_shifts(scene: Scene, episodes: list[Episode], select: Select) -> list[S
         if not _is_of_a_start(each, scene)
     ]
     parts = [_part(each, scene) for each in shown[:_MOST]]
-    parts = [part for part in parts if not _is_an_edge_of_the_input(part, scene)]
+    parts = [
+        part
+        for part in parts
+        if part.shift.stream.user or len(part.facts.users) >= FEW  # or a pool has only one job's
+        if not _is_an_edge_of_the_input(part, scene)
+    ]
     groups = sorted(_together(parts), key=lambda group: -max(map(_weight, group)))
     stops = [each for each in episodes if each.kind == "lease_stopped"]
     leases = [_of_leases(each, scene) for each in stops[:_MOST]]
@@ -152,7 +164,7 @@ def _part(shift: StreamShift, scene: Scene) -> _Part:
     """Fetch its facts, and with them its exact times."""
 
     def facts_of(start: int, end: int, cited: str) -> _Facts:
-        query = _FACTS.format(stream=shift.stream.id, start=start, end=end, cited=cited)
+        query = _FACTS.format(rows=replace(shift, start=start, end=end).rows, cited=cited)
         return scene.store.typed(_Facts, query)[0]
 
     if shift.kind != "silence":
@@ -205,17 +217,21 @@ def _describe(group: list[_Part], scene: Scene, episodes: list[Episode]) -> Shif
     shift, facts = lead
     streams = [each.shift.stream for each in (lead, *group)]
     writers = _other_writers(lead, scene)
-    users = list(dict.fromkeys([shift.stream.user, *writers, *(each.user for each in streams)]))
+    users = [*facts.users, *writers, *(user for each in group for user in each.facts.users)]
+    users = list(dict.fromkeys(users))
     # What Kubernetes did in consequence is told by its outcome.
-    reacting = {each.user for each in streams if each.by_kubernetes > shift.stream.by_kubernetes}
-    others = [words.user(user) for user in users[1:] if user not in (*reacting, *writers)]
+    reacting = {
+        user for each in group if each.shift.stream.by_kubernetes for user in each.facts.users
+    }
+    named = {*facts.users, *writers, *([] if shift.stream.by_kubernetes else reacting)}
+    others = [words.user(user) for user in users if user not in named]
     clauses = [_sentence(lead)]
     if writers:
         clauses.append(f"{words.some(list(map(words.user, writers)))} wrote it too")
     if others:
         clauses.append(f"the traffic of {words.some(others)} changed with it")
     if shift.kind == "surge" and shift.stream.resource in OWNERS_OF_PODS and facts.namespace:
-        clauses.append(what_followed(scene.store, facts.namespace, shift.start, shift.end))
+        clauses.append(_pods_meanwhile(shift, facts.namespace, scene))
     return Shift(
         kind=shift.kind,
         start=min(each.shift.start for each in group if each.shift.kind == shift.kind),
@@ -231,12 +247,20 @@ def _describe(group: list[_Part], scene: Scene, episodes: list[Episode]) -> Shif
         text="; ".join(filter(None, clauses)),
         file=facts.cited[0],
         line=facts.cited[1],
+        rows=shift.rows,
     )
+
+
+def _pods_meanwhile(shift: StreamShift, namespace: str, scene: Scene) -> str:
+    query = _PODS.format(start=shift.start, end=shift.end, namespace=literal(namespace))
+    numbers = zip(("created", "deleted"), scene.store.all(query)[0], strict=True)
+    done = [f"{verb} {words.counted(number, 'pod')}" for verb, number in numbers if number]
+    return f"meanwhile Kubernetes {words.listed(done)} there" if done else ""
 
 
 def _other_writers(lead: _Part, scene: Scene) -> list[str]:
     shift, facts = lead
-    if not facts.name:
+    if not (facts.name and shift.stream.user):
         return []
     names = {"resource": shift.stream.resource, "user": shift.stream.user}
     names |= {"namespace": facts.namespace or "", "name": facts.name}
@@ -247,7 +271,7 @@ def _other_writers(lead: _Part, scene: Scene) -> list[str]:
 
 def _sentence(part: _Part) -> str:
     shift, facts = part
-    stream, who = shift.stream, words.user(shift.stream.user)
+    stream, who = shift.stream, words.some(list(map(words.user, facts.users)))
     target = stream.resource
     if shift.kind == "errors":  # it may be one version of an API that fails
         target = "/".join(filter(None, [f"{target}.{facts.group}".rstrip("."), facts.api_version]))
@@ -261,7 +285,7 @@ def _sentence(part: _Part) -> str:
     times = words.times(shift.requests)
     if shift.kind == "errors":
         asked = f"{stream.verb} {target}{where}"
-        return f"{who} got {stream.status} {times} as it tried to {asked}; {usual}"
+        return f"{who} got {stream.status} {times} on trying to {asked}; {usual}"
     if stream.verb in ("create", "delete") and not (facts.name or stream.subresource):
         return f"{who} {PAST_TENSE[stream.verb]} {shift.requests:,} {target}{where}; {usual}"
     return f"{who} {PAST_TENSE.get(stream.verb, stream.verb)} {target}{where} {times}; {usual}"
@@ -278,8 +302,8 @@ def _episodes_of(shift: StreamShift, scene: Scene, episodes: list[Episode]) -> I
             ):
                 yield each
         return
-    times = {"start": shift.start, "end": shift.end, "requests": shift.requests}
-    hit = {id_ for (id_,) in scene.store.all(_EPISODE.format(stream=shift.stream.id, **times))}
+    query = _EPISODE.format(rows=shift.rows, requests=shift.requests)
+    hit = {id_ for (id_,) in scene.store.all(query)}
     for each in episodes:
         # A surge that slows itself down may be the cause, which the episode does not name.
         if each.id in hit and (shift.kind == "errors" or each.subject == shift.stream.user):

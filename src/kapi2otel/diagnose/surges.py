@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from kapi2otel.diagnose.thresholds import (
+    BACK_OFF,
     BLIP,
     FEW,
     FLOOD,
@@ -21,6 +22,7 @@ from kapi2otel.diagnose.thresholds import (
     SURGE,
 )
 from kapi2otel.diagnose.traffic import STREAM, Ticks
+from kapi2otel.model.routes import WRITES
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.store.database import Store
 
@@ -32,22 +34,34 @@ _MOST_ALIKE, _MOST_CANDIDATES = 12, 500
 
 _COUNT = f"""
 CREATE TEMP TABLE streams AS
-SELECT * FROM (
+WITH own AS MATERIALIZED (
     SELECT *, min(first) OVER (PARTITION BY actor) AS user_first,
         max(last) OVER (PARTITION BY actor) AS user_last
     FROM (
-        SELECT any_value(stream) AS stream, actor, verb, resource, subresource, outcome,
-            bool_and(by_kubernetes) AS by_kubernetes, count(*) AS total,
+        SELECT any_value(stream) AS stream, any_value(pool) AS pool, actor, verb, resource,
+            subresource, outcome, bool_and(by_kubernetes) AS by_kubernetes, count(*) AS total,
             min(start) AS first, max(start) AS last
         FROM traffic GROUP BY ALL
     )
-) WHERE total >= {MANY} AND {{is_wanted}}
-    AND (total >= {FLOOD} OR outcome > 0 OR user_last - user_first > {{long_life}});
+)
+SELECT * FROM own WHERE total >= {MANY} AND {{is_wanted}}
+    AND (total >= {FLOOD} OR outcome > 0 OR user_last - user_first > {{long_life}})
+UNION ALL BY NAME
+SELECT pool AS stream, '' AS actor, verb, resource, subresource, outcome,
+    bool_and(by_kubernetes) AS by_kubernetes, min(user_first) AS user_first,
+    max(user_last) AS user_last
+FROM own
+WHERE outcome > 0 AND user_last - user_first > least({JOB}, {{long_life}}) AND {{is_wanted}}
+GROUP BY ALL
+HAVING count(*) >= {FEW} AND sum(total) >= greatest({MANY}, 2 * max(total));
 
 CREATE TEMP TABLE counts AS
 SELECT stream, tick, number FROM (
-    SELECT stream, start // {{width}} AS bin, count(*) AS number FROM traffic
-    WHERE stream IN (SELECT stream FROM streams) GROUP BY ALL
+    SELECT stream, start // {{width}} AS bin, count(*) AS number
+    FROM (
+        SELECT stream, start FROM traffic
+        UNION ALL SELECT pool, start FROM traffic WHERE status >= 400
+    ) SEMI JOIN streams USING (stream) GROUP BY ALL
 ) JOIN ticks USING (bin)
 """
 # The input is cut into parts. How far does a stream's busiest part exceed its middling one, in its
@@ -92,7 +106,7 @@ FROM (
 
 class RequestStream(NamedTuple):
     id: int
-    user: str
+    user: str  # empty for a pool of several users' failures
     verb: str
     resource: str
     subresource: str
@@ -102,8 +116,12 @@ class RequestStream(NamedTuple):
     user_last: int
     counts: list[tuple[int, int]]  # each tick that has requests, and how many
 
+    @property
+    def operation(self) -> tuple[str, str, str, int]:
+        return self.verb, self.resource, self.subresource, self.status
 
-@dataclass
+
+@dataclass(eq=False)
 class StreamShift:
     stream: RequestStream
     kind: Literal["surge", "errors", "silence"]
@@ -113,6 +131,12 @@ class StreamShift:
     usual_per_minute: float
     weight: float
     is_of_a_newcomer: bool = False
+
+    @property
+    def rows(self) -> str:
+        """Return what selects its requests from `traffic`."""
+        key = "stream" if self.stream.user else "pool"
+        return f"{key} = {self.stream.id} AND start BETWEEN {self.start} AND {self.end}"
 
 
 class _Stretch(NamedTuple):
@@ -135,7 +159,7 @@ def find_stream_shifts(store: Store, ticks: Ticks, *, is_filtered: bool) -> list
         found += [
             shift for each in store.typed(RequestStream, query) if (shift := find(each, ticks))
         ]
-    return sorted(_uncommon(found), key=lambda each: -each.weight)
+    return sorted(_uncommon(_without_repeats(found)), key=lambda each: -each.weight)
 
 
 def _long_life(ticks: Ticks) -> int:
@@ -145,18 +169,19 @@ def _long_life(ticks: Ticks) -> int:
 
 def _surge(stream: RequestStream, ticks: Ticks) -> StreamShift | None:
     # A low level takes in the retries of a client that backs off. A high one sees past a busy hour.
-    mean = sum(number for _, number in stream.counts) / ticks.total
     levels = (1 / SURGE, 1.05, SURGE) if stream.status else (1.05, SURGE)
-    found = (_surge_above(level * mean, stream, ticks) for level in levels)
+    found = (_surge_above(level, stream, ticks) for level in levels)
     return max(filter(None, found), key=lambda each: each.weight, default=None)
 
 
-def _surge_above(level: float, stream: RequestStream, ticks: Ticks) -> StreamShift | None:
-    best = _busiest(stream.counts, level)
+def _surge_above(means: float, stream: RequestStream, ticks: Ticks) -> StreamShift | None:
+    level = means * sum(number for _, number in stream.counts) / ticks.total
+    best = _busiest(stream.counts, level, ticks)
     if best.excess <= 0:
         return None
     inside = sum(number for tick, number in stream.counts if best.first <= tick <= best.last)
-    outside = sum(number for _, number in stream.counts) - inside
+    # The ticks on either side may hold its edges.
+    outside = sum(n for tick, n in stream.counts if not best.first - 1 <= tick <= best.last + 1)
     during = best.last - best.first + 1
     rest = ticks.total - during
     if not rest or _surprise(inside, outside, during / ticks.total) < _LEAST_SURPRISE:
@@ -174,7 +199,7 @@ def _surge_above(level: float, stream: RequestStream, ticks: Ticks) -> StreamShi
     shift.is_of_a_newcomer = _is_a_newcomer(stream, shift.start, ticks)
     if rise < SURGE or not _is_large(shift, during * ticks.width):
         return None
-    return None if _comes_all_along(best, stream.counts, level) else shift
+    return None if _comes_all_along(best, stream.counts, level, ticks) else shift
 
 
 def _is_a_newcomer(stream: RequestStream, moment: int, ticks: Ticks) -> bool:
@@ -188,19 +213,22 @@ def _is_a_newcomer(stream: RequestStream, moment: int, ticks: Ticks) -> bool:
 
 def _is_large(shift: StreamShift, length: int) -> bool:
     is_lasting = length >= OUTAGE
-    # Nodes and jobs come and go, and Kubernetes' own controllers are busy in every rollout.
-    if shift.is_of_a_newcomer or (shift.stream.by_kubernetes and shift.kind == "surge"):
+    # Jobs come and go, people poll, and Kubernetes' own controllers are busy in every rollout.
+    is_reading = shift.stream.verb not in WRITES
+    is_everyday = shift.kind == "surge" and (shift.stream.by_kubernetes or is_reading)
+    if shift.is_of_a_newcomer or is_everyday:
         return is_lasting and shift.requests >= max(FLOOD, length // SECOND)
     least = MANY if shift.kind == "errors" else 2 * MANY  # a client that fails backs off
     return shift.requests >= (least if is_lasting else FLOOD)
 
 
-def _busiest(counts: list[tuple[int, int]], level: float) -> _Stretch:
-    """Return the stretch of ticks whose requests most exceed a level."""
+def _busiest(counts: list[tuple[int, int]], level: float, ticks: Ticks) -> _Stretch:
+    """Return the stretch of ticks whose requests most exceed a level, with no long pause in it."""
+    longest_pause = BACK_OFF // ticks.width + 1
     best, excess, first, previous = _Stretch(0, 0, 0), 0.0, 0, 0
     for tick, number in counts:
         excess -= level * (tick - previous - 1)
-        if excess <= 0:
+        if excess <= 0 or tick - previous > longest_pause:
             excess, first = 0, tick
         excess += number - level
         if excess > best.excess:
@@ -209,12 +237,14 @@ def _busiest(counts: list[tuple[int, int]], level: float) -> _Stretch:
     return best
 
 
-def _comes_all_along(best: _Stretch, counts: list[tuple[int, int]], level: float) -> bool:
+def _comes_all_along(
+    best: _Stretch, counts: list[tuple[int, int]], level: float, ticks: Ticks
+) -> bool:
     """Tell whether the stream has a few such bursts, as a job that is run again and again has."""
     other = best
     for _ in range(FEW - 1):
         counts = [each for each in counts if not other.first <= each[0] <= other.last]
-        other = _busiest(counts, level)
+        other = _busiest(counts, level, ticks)
     return SURGE * other.excess >= best.excess
 
 
@@ -249,12 +279,25 @@ def _silence(stream: RequestStream, ticks: Ticks) -> StreamShift | None:
     )
 
 
+def _without_repeats(shifts: list[StreamShift]) -> list[StreamShift]:
+    """A pool stands for its users, unless one of them has most of it."""
+    repeats = []
+    for pool in (each for each in shifts if not each.stream.user):
+        own = [
+            each
+            for each in shifts
+            if each.stream.user and each.stream.operation == pool.stream.operation
+            if each.start <= pool.end and each.end >= pool.start
+        ]
+        repeats += [pool] if any(2 * each.requests > pool.requests for each in own) else own
+    return [each for each in shifts if each not in repeats]
+
+
 def _uncommon(shifts: list[StreamShift]) -> Iterator[StreamShift]:
     """What several users do at different times is a habit of the cluster."""
     alike: dict[object, list[StreamShift]] = {}
     for each in shifts:
-        key = each.kind, each.stream.verb, each.stream.resource, each.stream.status
-        alike.setdefault((*key, each.is_of_a_newcomer), []).append(each)
+        alike.setdefault((each.kind, each.stream.operation, each.is_of_a_newcomer), []).append(each)
     for group in alike.values():
         for each in group:
             comparable = (other for other in group if SURGE * other.requests >= each.requests)

@@ -18,11 +18,14 @@ BY_KUBERNETES = " OR ".join(
 )
 OUTCOME = "CASE WHEN status >= 400 THEN status ELSE 0 END"
 STREAM = f"hash(actor, verb, resource, subresource, {OUTCOME})"
+# The same failure, whoever gets it. Many users may each get too few of them to stand out.
+POOL = "CASE WHEN status >= 400 THEN hash(verb, resource, subresource, status) END"
 SUCCEEDED = "coalesce(status, 200) < 400 AND NOT is_dry_run"
 
 _VIEW = f"""
 CREATE TEMP VIEW traffic AS
-SELECT *, {OUTCOME} AS outcome, {STREAM} AS stream, ({BY_KUBERNETES}) AS by_kubernetes
+SELECT *, {OUTCOME} AS outcome, {STREAM} AS stream, {POOL} AS pool,
+    ({BY_KUBERNETES}) AS by_kubernetes
 FROM ended WHERE is_logged_whole AND resource <> ''
 """
 _PERIOD = "SELECT min(start), max(start) FROM traffic WHERE NOT is_stream"
@@ -39,13 +42,14 @@ class Ticks(NamedTuple):
 
     width: int
     starts: list[int]
+    last: int  # the start of the last request
 
     @property
     def total(self) -> int:
         return len(self.starts)
 
     def end_of(self, tick: int) -> int:
-        return self.starts[tick] + self.width - 1
+        return min(self.starts[tick] + self.width - 1, self.last)
 
 
 def create_traffic(store: Store) -> Ticks:
@@ -53,4 +57,5 @@ def create_traffic(store: Store) -> Ticks:
     ((first, last),) = store.all(_PERIOD)
     width = min(max(_NARROWEST, (last - first) // _WANTED if first else 0), _WIDEST)
     store.run(_TICKS.format(width=width))
-    return Ticks(width, [bin * width for (bin,) in store.all("SELECT bin FROM ticks ORDER BY bin")])
+    starts = [bin * width for (bin,) in store.all("SELECT bin FROM ticks ORDER BY bin")]
+    return Ticks(width, starts, last or 0)

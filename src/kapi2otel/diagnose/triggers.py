@@ -139,7 +139,7 @@ def _score(
     is_close = lead <= _APPLIED_WITHIN
     if is_named and change.resource in _FELT_LATER:
         is_close = is_close or not is_routine
-    elif change.resource in _ONLY_IF_NAMED:
+    elif change.resource in _ONLY_IF_NAMED or (episode.kind == "errors" and not is_named):
         return 0
     if not is_close and survived > _APPLIED_WITHIN:
         return 0

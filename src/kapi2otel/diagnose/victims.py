@@ -22,17 +22,33 @@ SELECT * FROM versioned WHERE status >= 400 AND id IN (
 # An informer lists only when its watch fails. A 401 names no user, so the client stands in.
 _ASKED = "CASE verb WHEN 'watch' THEN 'list' ELSE verb END, resource, subresource, namespace"
 _SERVED = f"""
-WITH failed AS MATERIALIZED (SELECT DISTINCT hash(actor, {_ASKED}) AS what FROM ({{failed}}))
-SELECT count(*) FILTER (start < {{start}}),
+WITH failed AS MATERIALIZED (
+    SELECT hash(actor, {_ASKED}) AS what, min(start) AS first, max(start) AS last,
+        count(*) AS failures
+    FROM ({{failed}}) GROUP BY what
+), well AS MATERIALIZED (
+    SELECT *, start < first AS is_before,
+        start BETWEEN first + {TRAIL} AND last - {TRAIL} AS is_amid
+    FROM (
+        SELECT start, actor, granted_by,
+            if(hash(actor, {_ASKED}) IN (SELECT what FROM failed), hash(actor, {_ASKED}),
+                hash(client, {_ASKED})) AS what
+        FROM ended
+        WHERE {SUCCEEDED} AND start BETWEEN {{start}} - {HOUR} AND {{end}} + {BACK_OFF}
+    ) JOIN failed USING (what)
+)
+SELECT count(*) FILTER (is_before),
     coalesce(list(DISTINCT start // {SECOND} * {SECOND}) FILTER (start < {{start}}), []),
     max(start) FILTER (start < {{start}}),
-    count(*) FILTER (start BETWEEN {{start}} + {TRAIL} AND {{end}} - {TRAIL}),
+    count(*) FILTER (is_amid),
+    (
+        SELECT coalesce(sum(failures), 0) FROM failed
+        WHERE failures > 1 AND what NOT IN (SELECT what FROM well WHERE is_amid)
+    ),
     min(start) FILTER (start > {{end}}),
-    coalesce(list(DISTINCT granted_by) FILTER (start < {{start}}), []),
-    coalesce(list(DISTINCT actor) FILTER (start < {{start}}), [])
-FROM ended
-WHERE {SUCCEEDED} AND start BETWEEN {{start}} - {HOUR} AND {{end}} + {BACK_OFF}
-    AND (hash(actor, {_ASKED}) IN (FROM failed) OR hash(client, {_ASKED}) IN (FROM failed))
+    coalesce(list(DISTINCT granted_by) FILTER (is_before), []),
+    coalesce(list(DISTINCT actor) FILTER (is_before), [])
+FROM well
 """
 
 _CREATES_A_POD = "verb = 'create' AND resource = 'pods' AND subresource = ''"
@@ -56,6 +72,7 @@ class Served(NamedTuple):
     seconds_before: list[int]
     last_before: int | None
     meanwhile: int
+    shut_out: int  # the failures of those who were served nothing meanwhile
     first_after: int | None
     grants: list[str]  # the bindings and roles that had allowed them
     users: list[str]
@@ -89,7 +106,7 @@ def served(evidence: EvidenceSet, scene: Scene) -> Served:
 
 def is_shut_out(evidence: EvidenceSet, record: Served) -> bool:
     """Tell whether none of it was served, for more than one bad moment."""
-    return not record.meanwhile and evidence.requests.count >= MANY and evidence.length >= OUTAGE
+    return record.shut_out >= max(MANY, evidence.requests.count / 2) and evidence.length >= OUTAGE
 
 
 def was_steady(evidence: EvidenceSet, record: Served, scene: Scene) -> bool:

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kapi2otel.model.counts import SENT, Count, Counts, LeftOut, Notice, Trouble
+from kapi2otel.model.counts import SENT, Count, Counts, LeftOut, Notice, Sent, Trouble
 from kapi2otel.model.requests import Records
 from kapi2otel.report.model import TimeRange
 
 _SHOWN_OF_EACH_KIND = {Trouble.UNPARSED: 5, Trouble.PARTIAL: 20}
 _SLOWEST = 100  # as many as a search in Jaeger lists
-_BESIDES_SPANS = Count.LOG_RECORDS, Count.UNPARSED, Count.METRIC_POINTS
 _SPAN_COUNTS = {
     "request": Count.REQUESTS,
     "block": Count.BLOCKS,
@@ -92,6 +91,11 @@ class Summary:
     def left_out(self) -> dict[LeftOut, int]:
         return {reason: self.counts[reason] for reason in sorted(LeftOut) if self.counts[reason]}
 
+    def signals(self) -> list[Sent]:
+        """Metrics are mentioned only where there are some."""
+        has_metrics = self.counts[Count.METRIC_POINTS]
+        return [sent for signal, sent in SENT.items() if signal != "metrics" or has_metrics]
+
     def exit_code(self, *, strict: bool) -> int:
         if self.notices[Trouble.FAILED]:
             return 1
@@ -106,17 +110,27 @@ class Summary:
         """The layout of `--summary`, which is part of the contract."""
         counts = self.counts
         read = (Count.FILES, Count.FILES_PASSED_OVER, Count.FILES_ALREADY_SENT, Count.ENTRIES)
-        built = (Count.TRACES, Count.SPANS, *_SPAN_COUNTS.values(), Count.INCOMPLETE)
+        built: tuple[Count, ...] = (
+            Count.TRACES,
+            Count.SPANS,
+            *_SPAN_COUNTS.values(),
+            Count.INCOMPLETE,
+        )
+        built += (
+            Count.LOG_RECORDS,
+            Count.UNPARSED,
+            *([Count.METRIC_POINTS] if counts[Count.METRIC_POINTS] else []),
+        )
         return {
             "schema_version": 1,
             "exit_code": exit_code,
             "read": {name: counts[name] for name in read},
-            "built": {name: counts[name] for name in (*built, *_BESIDES_SPANS)},
+            "built": {name: counts[name] for name in built},
             "masked": counts[Count.MASKED],
             "passed_over": self.passed_over,
             "filtered": self.left_out(),
-            "accepted": {each.key: counts[each.accepted] for each in SENT.values()},
-            "rejected": {each.key: counts[each.rejected] for each in SENT.values()},
+            "accepted": {each.key: counts[each.accepted] for each in self.signals()},
+            "rejected": {each.key: counts[each.rejected] for each in self.signals()},
             "unacknowledged": counts[Count.UNACKNOWLEDGED],
             "time": self.time_range()._asdict(),
         }

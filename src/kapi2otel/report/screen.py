@@ -5,7 +5,7 @@ The terminal, Markdown and the page all draw this.
 
 from typing import NamedTuple
 
-from kapi2otel.diagnose.changes import PAST_TENSE, Change
+from kapi2otel.diagnose.changes import Change
 from kapi2otel.diagnose.detectors.lives import STARTS
 from kapi2otel.diagnose.detectors.restart import upgrade_in
 from kapi2otel.diagnose.diagnosis import Diagnosis
@@ -128,7 +128,8 @@ def _is_told(shift: Shift) -> bool:
 
 def _is_part_of(shift: Shift, change: Change) -> bool:
     is_alike = change.user in shift.users and change.resource in shift.resources
-    return is_alike and change.count >= MANY and shift.start - BLIP <= change.time <= shift.end
+    is_as_large = MANY <= change.count <= 2 * shift.requests
+    return is_alike and is_as_large and shift.start - BLIP <= change.time <= shift.end
 
 
 def change_item(change: Change, context: Context) -> Bullet:
@@ -238,7 +239,7 @@ def _change(label: str, moment: int, change: Change, earlier: Change | None) -> 
     if seconds := round(abs(lead) / SECOND):
         length = f"{seconds} s" if seconds < 100 else words.format_length(abs(lead))
         timing = f"{length} {'after' if lead > 0 else 'before'}"
-    text = f"{timing} {change.who} {PAST_TENSE[change.verb]} {target}{change.setting}"
+    text = f"{timing} {change.who} {change.did} {target}{change.setting}"
     return Fact(label, text, f"{change.file}:{change.line}", change.audit_id)
 
 

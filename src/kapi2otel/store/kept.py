@@ -12,8 +12,8 @@ import duckdb
 import msgspec
 
 import kapi2otel
-from kapi2otel.delivery.files import naming_failures
 from kapi2otel.errors import Error
+from kapi2otel.files import naming_failures
 from kapi2otel.options import Options
 from kapi2otel.sources.discovery import list_files
 from kapi2otel.store.database import Store

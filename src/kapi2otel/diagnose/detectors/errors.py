@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from http import HTTPStatus
 
+from kapi2otel.diagnose.chronic import separate
 from kapi2otel.diagnose.detector import Detector, bursts_of
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import EvidenceSet
 from kapi2otel.diagnose.rules.queries import RequestRule
 from kapi2otel.diagnose.scene import Scene
 from kapi2otel.diagnose.thresholds import FEW, MANY
-from kapi2otel.diagnose.traffic import STREAM
+from kapi2otel.diagnose.traffic import POOL, STREAM
 from kapi2otel.diagnose.victims import Served, is_shut_out, served, was_steady
 from kapi2otel.model import words
 from kapi2otel.model.columns import KEYS
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.store.schema import literal
 
-_MOST = 20  # streams, since each takes a query
+_MOST = 30  # surges, and bursts, since each takes a query
 _SAYS_NO_CAUSE = Kind.SLOW, Kind.FAILED, Kind.COSTLY_LIST, Kind.LEASE_CALL
 # That one object is gone, or that a budget holds back a drain, is an ordinary answer.
 _UNEXPLAINED = f"""
@@ -34,24 +35,27 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     surges = [each for each in scene.stream_shifts if each.kind == "errors"][:_MOST]
     if not surges:
         return
-    in_a_surge = " OR ".join(
-        f"({STREAM} = {each.stream.id} AND start BETWEEN {each.start} AND {each.end})"
-        for each in surges
-    )
+    # A surge only points to the trouble. All of it is counted, however often it came.
+    ids = literal([each.stream.id for each in surges])
     rule = RequestRule(
         evidence=Kind.NOW_FAILING,
-        where=f"({in_a_surge}) AND {_UNEXPLAINED}",
+        where=f"status >= 400 AND ({STREAM} IN {ids} OR {POOL} IN {ids}) AND {_UNEXPLAINED}",
         subject="actor",
         reason="status::VARCHAR",
         resource=_API,
     )
-    for of_one_status in scene.gather(rule).grouped_by("reason"):
-        for burst in bursts_of(of_one_status, ("subject",), MANY):
-            record = served(burst, scene)
-            # A conflict is settled by the next try.
-            most = 0 if burst.items[0].reason == str(HTTPStatus.CONFLICT) else burst.count // 2
-            if record.before >= FEW and record.meanwhile <= most:
-                yield _episode(burst, record, scene)
+    new = separate(scene.gather(rule).grouped_by("subject", "reason", "resource"), scene).new
+    bursts = [
+        burst
+        for of_one_status in new.grouped_by("reason")
+        for burst in bursts_of(of_one_status, ("resource",), MANY)
+    ]
+    for burst in sorted(bursts, key=lambda each: -each.count)[:_MOST]:
+        record = served(burst, scene)
+        # A conflict is settled by the next try.
+        most = 0 if burst.items[0].reason == str(HTTPStatus.CONFLICT) else burst.count // 2
+        if record.before >= FEW and (record.meanwhile <= most or is_shut_out(burst, record)):
+            yield _episode(burst, record, scene)
 
 
 def describe(evidence: EvidenceSet, scene: Scene) -> Episode:

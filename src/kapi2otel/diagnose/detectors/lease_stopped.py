@@ -1,18 +1,28 @@
 """A node or a leader stopped renewing its lease, while the input goes on."""
 
 from collections.abc import Iterator
+from statistics import median_low
 from typing import NamedTuple
 
 from kapi2otel.diagnose.detector import Detector
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.evidence_sets import Evidence, EvidenceSet, Intervals
 from kapi2otel.diagnose.scene import Scene
-from kapi2otel.diagnose.thresholds import BACK_OFF, BLIP, FEW, MANY, NODE_GRACE, SEVERAL, SURGE
+from kapi2otel.diagnose.thresholds import (
+    BACK_OFF,
+    BLIP,
+    FEW,
+    FLOOD,
+    JOB,
+    MANY,
+    NODE_GRACE,
+    SEVERAL,
+    SURGE,
+)
 from kapi2otel.diagnose.traffic import PROGRAM, SUCCEEDED
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
 from kapi2otel.model.places import CONTROLLERS
-from kapi2otel.model.units import HOUR
 from kapi2otel.model.words import counted
 
 _OF_NODES = "kube-node-lease"
@@ -38,12 +48,13 @@ WITH renewals AS MATERIALIZED (
     FROM renewals SEMI JOIN paused USING (lease)
     GROUP BY lease HAVING count(*) >= {SEVERAL} AND usual[2] <= {_JITTER} * usual[1]
 )
-SELECT id, instance, namespace, name, habits.usual[1] AS usual, paused.start AS renewed,
+SELECT id, instance, namespace, name, {PROGRAM} AS program, habits.usual[1] AS usual,
+    paused.start AS renewed,
     renewed + habits.usual[1] AS due,
     coalesce(resumed, {{input_end}}) AS until, resumed IS NULL AS is_for_good
 FROM paused JOIN habits USING (lease) JOIN all_requests USING (id)
 WHERE until - renewed >= {SURGE} * habits.usual[1] AND id IN (SELECT id FROM matched)
-ORDER BY due, id LIMIT {_MOST}
+ORDER BY until - renewed DESC, id LIMIT {_MOST}
 """
 _IS_ITS_NODE = f"stops.namespace = '{_OF_NODES}' AND resource = 'nodes' AND other.name = stops.name"
 # Kubernetes waits this long before it removes a lost node's pods.
@@ -51,23 +62,37 @@ _IS_SOON = f"start BETWEEN renewed - {BACK_OFF} AND least(until, renewed + {BACK
 _WHAT_ELSE = f"""
 WITH others AS MATERIALIZED (
     SELECT id, start, actor, verb, resource, subresource, namespace, name, by_kubernetes,
-        {PROGRAM} AS program
+        {PROGRAM} AS program, detail
     FROM traffic WHERE {SUCCEEDED} AND (
         (resource IN ('nodes', 'namespaces') AND verb IN ('update', 'patch', 'delete')
             AND NOT actor ^@ 'system:node:')
         OR (resource = 'leases' AND verb NOT IN ('update', 'patch', 'list', 'watch'))
         OR subresource = 'eviction'
     )
+), evictions AS (
+    SELECT actor, start FROM others WHERE subresource = 'eviction'
+), cordons AS MATERIALIZED (
+    -- A body shows a cordon. Without one, the evictions that follow it do.
+    SELECT name, other.start, program = 'kubectl' AND detail = '' AS may_be_one,
+        contains(detail, 'unschedulable') AS says_so,
+        coalesce(evictions.start <= other.start + {JOB}, false) AS began_a_drain
+    FROM others other ASOF LEFT JOIN evictions
+        ON evictions.actor = other.actor AND evictions.start >= other.start
+    WHERE resource = 'nodes' AND NOT by_kubernetes
+        AND (program = 'kubectl' OR says_so OR other.actor IN (SELECT actor FROM evictions))
 )
 SELECT stops.id, instance, stops.namespace, stops.name, due, until, is_for_good,
     -- Kubernetes marked the node
     (SELECT min(other.id) FROM others other WHERE {_IS_ITS_NODE} AND by_kubernetes
         AND verb <> 'delete' AND start BETWEEN due + {BLIP} AND until),
-    -- someone drained it
-    EXISTS (FROM others other WHERE {_IS_ITS_NODE} AND NOT by_kubernetes
-        AND start BETWEEN renewed - {HOUR} AND due
-        AND (program = 'kubectl'
-            OR actor IN (SELECT actor FROM others WHERE subresource = 'eviction'))),
+    -- the last that someone did to it was to drain it
+    coalesce((
+        SELECT arg_max(
+            began_a_drain OR ((says_so OR may_be_one) AND start >= renewed - {JOB}), start
+        )
+        FROM cordons
+        WHERE stops.namespace = '{_OF_NODES}' AND cordons.name = stops.name AND start <= due
+    ), false),
     -- the node, the lease or its namespace was deleted
     EXISTS (FROM others other WHERE {_IS_ITS_NODE} AND verb = 'delete' AND {_IS_SOON})
     OR EXISTS (FROM others other WHERE resource = 'namespaces' AND verb = 'delete'
@@ -79,8 +104,13 @@ FROM stops
 WHERE stops.namespace = '{_OF_NODES}' OR {FEW} > (
     SELECT count(*) FROM others other WHERE resource = 'leases' AND verb = 'get'
         AND other.namespace = stops.namespace AND other.name = stops.name
+        AND other.program = stops.program
         AND start BETWEEN renewed + {NODE_GRACE} // 2 AND until
 )
+"""
+_NODES = f"""
+SELECT count(DISTINCT name) FROM traffic
+WHERE start BETWEEN {{time}} - {2 * NODE_GRACE} AND {{time}} AND namespace = '{_OF_NODES}'
 """
 _REMOVED_PODS = f"""
 SELECT count(DISTINCT (namespace, name)) FROM traffic
@@ -108,21 +138,55 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
     scene.store.run(_STOPS.format(input_end=scene.ticks.end_of(-1)))
     if not scene.store.value("SELECT count(*) FROM stops"):
         return
-    every = scene.store.typed(_Stop, _WHAT_ELSE)
     stops = [
         stop
-        for stop in every
-        if not (stop.was_drained or stop.was_removed)
+        for stop in scene.store.typed(_Stop, _WHAT_ELSE)
+        if not stop.was_drained
         and scene.coverage.goes_on(stop.instance, stop.start, stop.end, NODE_GRACE - BLIP)
     ]
-    nodes_do_go = any(stop.was_removed and stop.namespace == _OF_NODES for stop in every)
-    for together in _together([each for each in stops if each.namespace == _OF_NODES]):
-        # The input may end before a node's removal.
-        may_go = all(each.is_for_good and each.end - each.start < BACK_OFF for each in together)
-        if not (nodes_do_go and may_go and len(together) < FEW):
-            yield _of_nodes(together, scene)
-    for together in _together([each for each in stops if each.namespace != _OF_NODES]):
-        yield _of_leaders(together)
+    yield from _lost_nodes([each for each in stops if each.namespace == _OF_NODES], scene)
+    leaders = [each for each in stops if each.namespace != _OF_NODES and not each.was_removed]
+    yield from map(_of_leaders, _recurring(list(_together(leaders))))
+
+
+def _lost_nodes(stops: list[_Stop], scene: Scene) -> Iterator[Episode]:
+    groups = []
+    for group in _together(stops):
+        # Machines are taken back every day, but not a large part of them at once.
+        query = _NODES.format(time=group[0].start)
+        is_a_disaster = len(group) >= FEW and FEW * len(group) > scene.store.value(query)
+        if lost := [stop for stop in group if is_a_disaster or not stop.was_removed]:
+            groups.append(lost)
+    gone = [group for group in groups if len(group) < FEW and all(e.is_for_good for e in group)]
+    nodes_do_go = any(stop.was_removed for stop in stops)
+    for group in _recurring(groups):
+        # Its removal may lie after the input's end, or in a log that is missing.
+        may_be_removed = group in gone and (
+            len(gone) >= FEW
+            or (nodes_do_go and group[0].end - group[0].start < BACK_OFF)
+            or (nodes_do_go and not _is_on_every_replicas_log(group[0], scene))
+        )
+        yield _of_nodes(group, scene, may_be_removed=may_be_removed)
+
+
+def _is_on_every_replicas_log(stop: _Stop, scene: Scene) -> bool:
+    start, end = stop.start, stop.start + BACK_OFF
+    return all(
+        scene.coverage.goes_on(each.name, start, end, BACK_OFF // 2) for each in scene.servers
+    )
+
+
+def _recurring(groups: list[list[_Stop]]) -> list[list[_Stop]]:
+    """The same leases that stop again are one episode, and so are many that each came back."""
+    came_back = [group for group in groups if not any(stop.is_for_good for stop in group)]
+    is_a_plague = len({group[0].name for group in came_back}) > SEVERAL
+    usual_size = median_low(map(len, came_back)) if came_back else 0
+    merged: dict[object, list[_Stop]] = {}
+    for group in groups:
+        is_usual = len(group) < SURGE * usual_size and not any(stop.is_for_good for stop in group)
+        names = None if is_a_plague and is_usual else frozenset(stop.name for stop in group)
+        merged.setdefault((names, any(stop.mark for stop in group)), []).extend(group)
+    return list(merged.values())
 
 
 def _together(stops: list[_Stop]) -> Iterator[list[_Stop]]:
@@ -142,24 +206,28 @@ def _evidence(stops: list[_Stop]) -> EvidenceSet:
         for row in filter(None, (stop.last_renewal, stop.mark)):
             kind = Kind.LAST_RENEWAL if row == stop.last_renewal else Kind.NODE_MARKED
             items.append(Evidence.of_request(kind, row, stop.instance, stop.start, stop.end))
-            items[-1].count = MANY  # its weight beside failed requests
+            # Its weight beside failed requests
+            items[-1].count = FLOOD if stop.name in CONTROLLERS else MANY
     return EvidenceSet(items)
 
 
-def _of_nodes(stops: list[_Stop], scene: Scene) -> Episode:
+def _of_nodes(stops: list[_Stop], scene: Scene, *, may_be_removed: bool) -> Episode:
     evidence, nodes = _evidence(stops), sorted({stop.name for stop in stops})
     is_marked, is_one = any(stop.mark for stop in stops), len(nodes) == 1
     more = f"Kubernetes did not mark {'it' if is_one else 'them'} in this input."
     next_step = "A kubelet may only have moved to a replica whose audit log is missing."
     if is_marked:
-        pods = scene.store.value(_REMOVED_PODS.format(start=evidence.start, end=evidence.end))
+        # Kubernetes waits some minutes before it removes them.
+        last = max(min(stop.end, stop.start + 2 * BACK_OFF) for stop in stops)
+        pods = scene.store.value(_REMOVED_PODS.format(start=evidence.start, end=last))
         more = f"Kubernetes then marked {'the node' if is_one else 'the nodes'}"
         more += f", and removed {counted(pods, 'pod')} meanwhile." if pods else "."
         next_step = "Read the kubelet's log there, and check the machine and its network."
     return Episode(
         kind="lease_stopped",
         evidence=evidence,
-        is_major=is_marked,
+        is_major=is_marked and not may_be_removed,
+        occurrences=len(list(_together(stops))),
         is_ongoing=any(stop.is_for_good for stop in stops),
         subject=nodes[0] if is_one else None,
         reason="node",
@@ -177,6 +245,7 @@ def _of_leaders(stops: list[_Stop]) -> Episode:
         kind="lease_stopped",
         evidence=_evidence(stops),
         is_major=any(stop.name in CONTROLLERS for stop in stops),
+        occurrences=len(list(_together(stops))),
         is_ongoing=any(stop.is_for_good for stop in stops),
         subject=leases[0] if len(leases) == 1 else None,
         reason="leader",

@@ -12,7 +12,7 @@ from kapi2otel.diagnose.scene import Scene
 from kapi2otel.diagnose.thresholds import BACK_OFF, BLIP, FEW, START_UP, TRAIL
 from kapi2otel.model import words
 from kapi2otel.model.evidence import EvidenceKind as Kind
-from kapi2otel.model.places import CONTROL_PLANE, SERVES_THE_API
+from kapi2otel.model.places import CONTROL_PLANE, ETCD, SERVES_THE_API
 from kapi2otel.model.units import MINUTE, SECOND
 from kapi2otel.store.schema import literal
 from kapi2otel.store.views import ENTRIES
@@ -55,9 +55,14 @@ def find(scene: Scene, found: list[Episode]) -> Iterator[Episode]:
         episode = _describe(loop, quotes, scene)
         if others:
             _add_others(episode, others)
-        elif episode.is_presumed and episode.reason == "crash" and number < _MOST_DATED:
+        elif _can_be_dated(episode) and number < _MOST_DATED:
             episode.start = _last_entry(loop[0].items[0], scene) or episode.start
         yield episode
+
+
+def _can_be_dated(episode: Episode) -> bool:
+    """A member of etcd logs so little that its last line says nothing of when it was killed."""
+    return episode.is_presumed and episode.reason == "crash" and episode.subject != ETCD
 
 
 def _on_one_host(loops: list[Loop]) -> list[list[Loop]]:

@@ -84,7 +84,8 @@ REQUEST_RULES = [
         where=f"match.kind = {literal(Kind.DENIED)} AND NOT is_dry_run",
         subject="match.subject",
         reason="match.reason",
-        namespace="namespace",
+        # A policy or a webhook is one for all namespaces, but a quota of one name is not.
+        namespace="if(match.reason IN ('policy', 'webhook'), '', namespace)",
         resource="resource",
     ),
     RequestRule(

@@ -61,7 +61,7 @@ def _change(change: Change | None) -> dict[str, object] | None:
 
 
 def _shift(shift: Shift) -> dict[str, object]:
-    return vars(shift) | {
+    return {key: value for key, value in vars(shift).items() if key != "rows"} | {
         "start": rfc3339(shift.start),
         "end": rfc3339(shift.end),
         "episode": shift.episode and shift.episode.id,

@@ -7,7 +7,6 @@ from kapi2otel.diagnose.changes import Change
 from kapi2otel.diagnose.impact import HAS_FAILED
 from kapi2otel.diagnose.shifts import Shift
 from kapi2otel.model.routes import WRITES
-from kapi2otel.model.units import MINUTE
 from kapi2otel.report.analyses.webhooks import WITH_WEBHOOK
 from kapi2otel.report.assemble import Report
 from kapi2otel.report.model import NONE, Filters
@@ -39,15 +38,7 @@ CREATE TEMP VIEW on_page AS
 FROM listed UNION ALL FROM requests WHERE is_slow AND work <> 'api_request'
 """
 _ITSELF = "SELECT id FROM all_requests WHERE audit_id = {audit_id} AND start = {time}"
-# A change stands for one user's rare writes, each within a minute of the last.
-_WITH_ITS_OTHERS = f"""
-SELECT id FROM (
-    SELECT id, count(*) FILTER (pause > {MINUTE}) OVER (ORDER BY start, id) AS occasion FROM (
-        SELECT *, start - lag(start) OVER (ORDER BY start, id) AS pause FROM rare_writes
-        WHERE actor = (SELECT min(actor) FROM rare_writes WHERE id IN ({_ITSELF}))
-    )
-) QUALIFY bool_or(id IN ({_ITSELF})) OVER (PARTITION BY occasion)
-"""
+_WITH_ITS_OTHERS = "SELECT id FROM rare_writes WHERE occasion = {occasion}"
 
 
 def create_sets(report: Report, changes: list[Change], shifts: list[Shift]) -> None:
@@ -55,9 +46,10 @@ def create_sets(report: Report, changes: list[Change], shifts: list[Shift]) -> N
     queries = {name: query for each in report.sections for name, query in each.sets.items()}
     for number, change in enumerate(changes):
         query = _WITH_ITS_OTHERS if change.count > 1 else _ITSELF
-        audit_id = literal(change.audit_id)
-        queries[f"change-{number}"] = query.format(audit_id=audit_id, time=change.time)
-    queries |= {f"shift-{number}": _of_shift(each, report) for number, each in enumerate(shifts)}
+        queries[f"change-{number}"] = query.format(
+            audit_id=literal(change.audit_id), time=change.time, occasion=change.occasion
+        )
+    queries |= {f"shift-{number}": _of_shift(each) for number, each in enumerate(shifts)}
     store = report.context.store
     store.run(_ON_PAGE)
     store.run("""CREATE TEMP TABLE sets AS SELECT 'episode-' || episode AS "set", id FROM hit""")
@@ -65,7 +57,7 @@ def create_sets(report: Report, changes: list[Change], shifts: list[Shift]) -> N
         store.run(f"INSERT INTO sets SELECT {literal(name)}, id FROM ({query})")
 
 
-def _of_shift(shift: Shift, report: Report) -> str:
+def _of_shift(shift: Shift) -> str:
     """Those of the stream that leads, which its text counts; or the last before a silence."""
     if shift.kind == "silence":
         return f"""
@@ -74,14 +66,7 @@ def _of_shift(shift: Shift, report: Report) -> str:
                 AND resource = {literal(shift.resources[0])} AND start <= {shift.start}
             GROUP BY actor
         """
-    wanted = shift.users[0], shift.verbs[0], shift.resources[0], shift.requests
-    leads = [
-        f"stream = {each.stream.id} AND start BETWEEN {each.start} AND {each.end}"
-        for each in report.context.diagnosis.scene.stream_shifts
-        if (each.stream.user, each.stream.verb, each.stream.resource, each.requests) == wanted
-        if each.start <= shift.end <= each.end and each.stream.status == (shift.status or 0)
-    ]
-    return f"SELECT id FROM traffic WHERE {leads[0]}"
+    return f"SELECT id FROM traffic WHERE {shift.rows}"
 
 
 class CountedLink(NamedTuple):

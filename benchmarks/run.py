@@ -17,8 +17,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from kept_store import report_kept_store
 from large_inputs import report_large_inputs
-from measuring import HERE, KAPI2OTEL, measure, row
+from measuring import HERE, KAPI2OTEL, install_the_last_release, measure, row
 from sink import Sink
 
 FIXTURES = HERE.parent / "tests" / "fixtures" / "captures"
@@ -74,14 +75,18 @@ def reshaped(log, form):
 
 
 class Bench:
-    def __init__(self, tiny, rounds):
+    def __init__(self, tiny, rounds, release):
+        self._release = release
         self._sink, self._tiny, self._rounds = Sink(), tiny, rounds
 
     def baseline(self, log):
         return self._deliver([*BASELINE, log.path, self._sink.url], log.spans, log.records)
 
-    def send(self, log, *flags):
-        command = [*KAPI2OTEL, "send", log.path, "--endpoint", self._sink.url, *flags]
+    def send_as_released(self, log, *flags):
+        return self.send(log, *flags, program=self._release)
+
+    def send(self, log, *flags, program=KAPI2OTEL):
+        command = [*program, "send", log.path, "--endpoint", self._sink.url, *flags]
         return self._deliver(command, log.spans, log.records)
 
     def _deliver(self, command, spans, records):
@@ -115,19 +120,22 @@ def report_speed(bench, logs):
         {
             "baseline typical": (bench.baseline, logs["typical baseline"]),
             "typical": (bench.send, typical, *one),
+            "released typical": (bench.send_as_released, typical, *one),
             "two jobs": (bench.send, typical, "--jobs", "2"),
             "baseline incident": (bench.baseline, logs["incident baseline"]),
             "incident": (bench.send, logs["incident"], *one),
+            "released incident": (bench.send_as_released, logs["incident"], *one),
         }
         | forms
     )
     for work, name, base, target in [
-        ("`send --jobs 1`, typical", "typical", "baseline typical", 7),
-        ("`send --jobs 1`, incident", "incident", "baseline incident", 3.5),
+        ("`send --jobs 1`, typical", "typical", "baseline typical", 7.5),
+        ("`send --jobs 1`, incident", "incident", "baseline incident", 4.2),
     ]:
         ours, theirs = speeds[name][0], speeds[base][0]
         measured = f"{ours / theirs:.1f}x ({ours:.1f} against {theirs:.2f} MB/CPU-s)"
-        row(work, f"{target}x", measured, ours / theirs >= target)
+        released = speeds[f"released {name}"][0]
+        row(work, f"{target}x", measured, ours / theirs >= target, ours / released)
     two, single = speeds["two jobs"][1], speeds["typical"][1]
     measured = f"{two / single:.2f}x ({two:.1f} against {single:.1f} MB/s)"
     row("`--jobs 2` against `--jobs 1`, typical, wall time", "1.5x", measured, two / single >= 1.5)
@@ -176,11 +184,14 @@ def main():
         for kind in ("typical", "incident"):
             logs[kind] = generate(samples, kind, args.mb, folder)
             logs[f"{kind} baseline"] = generate(samples, kind, args.mb / 6, folder)
-        bench = Bench(generate(samples, "typical", 0.03, folder), args.rounds)
+        release = install_the_last_release(folder)
+        bench = Bench(generate(samples, "typical", 0.03, folder), args.rounds, release)
         print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
-        print("| Work | Target | Measured | Met |\n|---|---|---|---|")
+        print("| Work | Target | Measured | Met | Speed against the last release |")
+        print("|---|---|---|---|---|")
         report_speed(bench, logs)
-        report_large_inputs(folder, args.mb, args.audit_mb, args.rounds)
+        report_large_inputs(folder, args.mb, args.audit_mb, args.rounds, release)
+        report_kept_store(folder, 10 * args.mb, args.rounds)
         report_imports()
         if args.large_mb:
             large = generate(samples, "typical", args.large_mb, folder)

@@ -28,13 +28,12 @@ def mask(records: Records) -> None:
     # Most requests have one of a few queries and errors, which are searched once.
     queries = {each.query for each in records.requests}
     queries = set(filter(_holds_a_credential, queries)) if _holds_a_credential(*queries) else set()
-    detailed = [each for each in records.requests if each.detail]
-    for index in holding([each.detail for each in detailed], _HINTS, folded):
-        request, detail = detailed[index], _masked_text(detailed[index].detail)
-        records.counts[Count.MASKED] += detail != request.detail
-        request.detail = detail
+    worded = [each for each in records.requests if each.error or each.detail]
+    texts = [f"{each.resource} {each.error} {each.detail}" for each in worded]
+    suspects = {id(worded[index]) for index in holding(texts, _HINTS, folded)}
     for request in records.requests:
-        if request.error or request.trace or request.query in queries or "/proxy" in request.path:
+        is_suspect = request.trace or id(request) in suspects or request.query in queries
+        if is_suspect or "/proxy" in request.path:
             records.counts[Count.MASKED] += _mask_request(request)
 
 
@@ -83,11 +82,11 @@ def _masked_query(query: str) -> str:
 
 
 def _mask_request(request: Request) -> bool:
-    """Only a query, an error or a path through a proxy brings a credential into a request."""
+    """Only a query, an error, an Event or a path through a proxy brings a credential into one."""
     spans = request.trace.spans if request.trace else []
     texts = {span.error for span in spans if span.error}
     root = spans[0].attributes if spans else {}
-    texts |= {request.error or "", str(root.get(STATUS_MESSAGE, ""))}
+    texts |= {request.error or "", request.detail, str(root.get(STATUS_MESSAGE, ""))}
     path, query = str(root.get("url.path", request.path)), str(root.get("url.query", request.query))
     texts |= {path if "/proxy" in path else "", query and f"?{query}"}
     is_of_a_secret = request.resource == "secrets"
@@ -95,6 +94,7 @@ def _mask_request(request: Request) -> bool:
         return False
     request.path, request.query = masked(request.path), _masked_query(request.query)
     request.error = request.error and _masked_text(request.error, is_of_a_secret)
+    request.detail = _masked_text(request.detail)
     spans[:] = (_masked_span(span, is_of_a_secret) for span in spans)
     return True
 

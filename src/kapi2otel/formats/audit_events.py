@@ -177,7 +177,7 @@ def request_of(event: AuditEvent, log: tuple[str, str, str], place: tuple[int, i
     if query or verb == "list":
         request.is_unbounded, request.reads, request.is_dry_run = query_facts(verb, query)
     is_plain = target.subresource in ("", "status") and target.resource and status >= 200
-    if not is_plain or (verb != "watch" and "watch" in query):
+    if verb != "watch" and (not is_plain or "watch" in query):
         request.is_stream = is_stream(verb.upper(), path, query, status)
     if status >= 400:
         _add_error(request, event)

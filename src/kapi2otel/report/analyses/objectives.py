@@ -58,8 +58,9 @@ def _finding(rows: list[Values]) -> str:
     if not missed:
         return f"Kubernetes' latency objectives are met, in {counted(len(rows), 'operation')}."
     p99, objective = (words.format_duration(worst[key] * MS) for key in ("p99_ms", "objective_ms"))
+    over = "just over" if p99 == objective else f"{p99}, which is over"
     return (
         f"Kubernetes' latency objectives are missed in {missed:,} "
         f"of {counted(len(rows), 'operation')}: "
-        f"{worst['name']} has a 99th percentile of {p99}, which is over {objective}."
+        f"{worst['name']} has a 99th percentile of {over} {objective}."
     )

@@ -183,18 +183,18 @@ def is_own_output(head: bytes) -> bool:
 def why_not_a_log(found: Input, head: bytes, *, named: bool) -> str | None:
     if not named and (found.name.endswith(_NOT_LOGS) or is_own_output(head)):
         return "is not a log."
-    if found.live and not _is_binary(head):
+    if head.startswith(b"LPKSHHRH"):
+        return "is a binary journal. Export it with: journalctl --file FILE -o short-iso"
+    if _is_binary(head):  # before the search below, which may go through all of it
+        return f"is binary, not a log. {_WHAT_TO_GIVE}"
+    if found.live:
         return None  # its first lines may be yet to come
     most = None if named else _SEARCHED_IN_A_FOLDER
     is_a_log = (named and _has_stamped_lines(head)) or _has_sign_of_a_log(found.peek(), most)
-    if (is_a_log or _has_only_last_words(found, head)) and not _is_binary(head):
+    if is_a_log or _has_only_last_words(found, head):
         return None
     if not head.strip():
         return "is empty. Check the command that made it; kubectl logs may need --previous."
-    if head.startswith(b"LPKSHHRH"):
-        return "is a binary journal. Export it with: journalctl --file FILE -o short-iso"
-    if _is_binary(head):
-        return f"is binary, not a log. {_WHAT_TO_GIVE}"
     return f"has no klog line, Trace block, audit event or line with a time. {_WHAT_TO_GIVE}"
 
 

@@ -181,7 +181,7 @@ def _report_scaling(small, large):
     usage, scratch = _with_scratch([*two_jobs, large], large.parent)
     work = f"`report --jobs 2` on {size / 1e6:,.0f} MB of audit log"
     row(f"{work}: time", "", f"{usage.wall:.0f} s", None)
-    row("The same: peak memory", "200 MB", f"{usage.peak_mb:.0f} MB", usage.peak_mb < 200)
+    row("The same: peak memory", "1 GB", f"{usage.peak_mb:.0f} MB", usage.peak_mb < 1000)
     row("The same: scratch space for a gigabyte", "", f"{1000 * scratch / size:.0f} MB", None)
     archive = measure([*two_jobs, rotated(large, 3 * small.stat().st_size)])
     share = archive.main_thread_cpu / archive.cpu

@@ -13,6 +13,8 @@ from support import logs
 from support.common import WORKLOADS, installed_command, invoke, run, wait_until, write
 from support.logs import after
 
+from kapi2otel.sources.discovery import is_own_output
+
 QUESTIONS = [
     "report --where status=200",
     "report --json --since 20:49:30 --until 20:50",
@@ -109,6 +111,11 @@ def test_a_file_that_is_no_store_is_never_replaced(tmp_path):
         before = file.read_bytes()
         assert str(file) in run("report", path, "--store", file, code=code).stderr
         assert file.read_bytes() == before
+
+
+def test_a_store_is_known_by_its_head_and_so_is_not_searched_for_log_lines(tmp_path):
+    invoke("report", write(tmp_path, logs.get(1, after(0))), "--store", tmp_path / "kept")
+    assert is_own_output((tmp_path / "kept").read_bytes()[:100])
 
 
 @pytest.mark.parametrize("place", [0.1, 0.5, 0.9])

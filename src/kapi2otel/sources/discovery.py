@@ -23,10 +23,11 @@ from kapi2otel.sources.inputs import Input, Spool, open_path
 # Manifests and pages often quote a log line. They are read only if they are named.
 _NOT_LOGS = (".yaml", ".yml", ".html", ".go", ".py", ".sh", ".tmp")
 _CONTROL = re.compile(rb"[\x01-\x08\x0b\x0e-\x1a\x1c-\x1f]")
-# Spans, records, a summary or report, a state file, a page, Markdown and a table of requests.
+# OTLP, a summary or report, a state file, a page, Markdown, a table of requests and a store.
 _OWN_OUTPUT = re.compile(
-    rb'\{\s*"(?:resourceSpans|resourceLogs|schema_version)"|\{"format": "kapi2otel-state"'
+    rb'\{\s*"(?:resource(?:Spans|Logs|Metrics)|schema_version)"|\{"format": "kapi2otel-state"'
     rb'|<!doctype html>|<!-- kapi2otel|time,duration_ms,|\{"time":"[^"]*","duration_ms":'
+    rb"|(?s:.{8})DUCK"
 )
 _LAST_WORDS = re.compile(rb"(?:Error|panic|fatal error): ")
 _STAMPED_LINE = re.compile(rb"(?m)^" + clocks.STAMPED_LINE.encode())

@@ -9,7 +9,7 @@ from kapi2otel.filters.secret_errors import is_about_a_secret, without_values
 from kapi2otel.model.counts import Count
 from kapi2otel.model.records import STATUS_MESSAGE, CodePlace, LogRecord, Span
 from kapi2otel.model.requests import Records, Request
-from kapi2otel.model.text import MASK, Value, holding
+from kapi2otel.model.text import MASK, SURELY_SHORT, Value, holding
 
 MARK = "kapi2otel.masked"
 _HINTS = {*HINTS, "stringdata"}
@@ -47,7 +47,7 @@ def _masked_text(text: str, is_of_a_secret: bool = False) -> str:
 
 
 def _masked_log(log: LogRecord) -> LogRecord:
-    body = _masked_text(log.body)
+    body = (_masked_again if len(log.body) <= SURELY_SHORT else _masked_text)(log.body)
     if body == log.body and type(log.attributes) is CodePlace:
         return log
     attributes = _masked_values(log.attributes)

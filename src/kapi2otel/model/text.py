@@ -46,7 +46,7 @@ def valid_unicode(text: str) -> str:
 def with_micro_signs(text: str) -> str:
     """Spell the unit µs as Go did, where a Windows shell has taken it for a code page's."""
     for spelling in _MICROSECONDS:
-        if spelling in text:
+        if spelling[0] in text:  # one character is found far more quickly
             text = text.replace(spelling, "µs")
     return text
 

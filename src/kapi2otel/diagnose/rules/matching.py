@@ -4,6 +4,7 @@ Rules go by text, not by severity: klog's JSON form writes warnings as info.
 """
 
 import re
+from functools import lru_cache
 
 from kapi2otel.diagnose.rules import any_component, apiserver, etcd_members, routine, storage_errors
 from kapi2otel.diagnose.rules.rule import SIGNALS, Rule
@@ -56,12 +57,13 @@ class RuleSet:
             self._by_word.setdefault(_word_of(rule), []).append(index)
         self._words = frozenset(self._by_word)
         self._patterns: dict[str, re.Pattern[str]] = {}
+        self.match = lru_cache(maxsize=1024)(self._first_match)  # a log repeats its errors
 
     def may_fit(self, texts: list[str]) -> set[int]:
         """Return the indexes of the texts that are worth matching one by one."""
         return holding(texts, {rule.text for rule in self._filed_under_a_word_of(" ".join(texts))})
 
-    def match(self, text: str) -> tuple[Rule, Match] | None:
+    def _first_match(self, text: str) -> tuple[Rule, Match] | None:
         for rule in self._filed_under_a_word_of(text):
             if rule.text in text and (not rule.begins or text.lstrip('"').startswith(rule.text)):
                 if match := self._match(rule, text):

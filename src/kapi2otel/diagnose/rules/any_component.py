@@ -303,3 +303,8 @@ OF_CLIENTS = [
         "connection refused",
     ),
 ]
+
+
+
+# A client only repeats what a server told it, but these are its own.
+KINDS = {rule.evidence for rule in (*LEASES, *ENDS, *STARTS, *OF_CLIENTS)}

@@ -5,6 +5,7 @@ Each field of a rule is SQL over the view `selected`: see store/views.py.
 
 from dataclasses import dataclass
 
+from kapi2otel.diagnose.rules import any_component
 from kapi2otel.diagnose.thresholds import LONG
 from kapi2otel.diagnose.traffic import PROGRAM
 from kapi2otel.model.evidence import WEBHOOK_FAILURES
@@ -167,13 +168,6 @@ REQUEST_RULES = [
     ),
 ]
 
-# A client only repeats what a server told it, but these are its own.
-_OF_ANY_COMPONENT = (
-    *(Kind.PREPARING, Kind.STARTED, Kind.SERVING, Kind.STOPPING, Kind.UNIT_STOPPED),
-    *(Kind.CRASHED, Kind.EXHAUSTED),
-    *(Kind.LEASE_LOST, Kind.LEASE_GIVEN_UP, Kind.LEASE_TROUBLE),
-    *(Kind.UNREACHABLE, Kind.BAD_CERTIFICATE),
-)
 _SERVERS = literal((*SERVES_THE_API, ETCD))
 _DATASTORES = "service LIKE '%kine%' OR service LIKE '%dqlite%' OR service LIKE '%konnectivity%'"
 _MATCHED_LINES = f"""
@@ -182,7 +176,7 @@ SELECT match.kind, service, instance, match.subject, match.reason, match.policy,
     false, id, coalesce(match.took, 0)
 FROM lines
 WHERE match.kind NOT IN {literal((Kind.HARMLESS, Kind.DENIED, Kind.SAYS_IT_FAILED))}
-    AND (service IN {_SERVERS} OR {_DATASTORES} OR match.kind IN {literal(_OF_ANY_COMPONENT)})
+    AND (service IN {_SERVERS} OR {_DATASTORES} OR match.kind IN {literal(any_component.KINDS)})
 """
 FIELDS = "service, instance, subject, reason, policy, address, resource, namespace, client, version"
 

@@ -196,6 +196,18 @@ def test_convert_builds_what_requests_lists(condition):
     assert {span["traceId"] for span in json_items(spans)} == listed != set()
 
 
+def test_a_time_and_an_id_select_as_they_are_printed(tmp_path):
+    path = write(tmp_path, "".join(logs.audit_event(n, logs.after(20 * n), 5) for n in range(9)))
+
+    def listed(*flags):
+        return list(map(json.loads, invoke("requests", path, "--json", *flags).stdout.splitlines()))
+
+    rows = listed()
+    minute, part = rows[4]["time"][:16], rows[4]["audit_id"][:8]
+    assert listed("--where", f"minute={minute.replace('T', ' ')}") == rows[3:6]
+    assert rows[4] in listed("--where", f"audit_id={part}")
+
+
 def test_requests_that_match_but_are_fast_are_counted_with_the_way_to_send_them(tmp_path):
     refused = {"code": 403, "message": "exceeded quota: a"}
     events = (logs.audit_event(n, logs.after(n), 5, responseStatus=refused) for n in range(18))

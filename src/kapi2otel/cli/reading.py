@@ -204,7 +204,10 @@ class Reading:
         is_of_lines = select.by_key.keys() == {"instance"} and counts[Count.MATCHED_LINES]
         if select.where and not (counts[Count.MATCHED] or is_of_lines or has_no_use_for_traces):
             conditions = " ".join(map(str, select.where)) if not options.redact else "…"
-            yield f"no request matches --where {conditions}. `kapi2otel requests` lists the values."
+            yield (
+                f"no request matches --where {conditions}. A value must match whole, and * is a "
+                "wildcard. `kapi2otel requests` lists the values."
+            )
         # An access line and an audit event may tell of the same request.
         fast = max(counts[Count.FAST_EVENTS], counts[Count.FAST_LINES])
         if select.where and fast and not (counts[Count.TRACES] or self.lists_fast_requests):

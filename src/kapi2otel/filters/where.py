@@ -40,6 +40,7 @@ class Condition:
         """An engine that `backtracks` would take exponential time over many plain wildcards."""
         column = KEYS[self.key]
         value = re.sub("[xX]+$", "*", self.value) if self.key == "status" else self.value
+        value = value.replace(" ", "T") if column.kind == "time" else value
         first, *others = _SPECIAL.sub(r"\\\g<0>", value).split("*")
         step = f"(?>{_ANY}?{{}})" if backtracks else f"{_ANY}{{}}"
         wild = "".join(

@@ -66,7 +66,7 @@ def _time(name: str, unit: int) -> Column:
         f"make_timestamp(start // {unit} * {unit // 1000})",
         lambda request: rfc3339(request.start // unit * unit),
     )
-    return Column(name=name, value=value, kind="time")
+    return Column(name=name, value=value, kind="time", pattern="{}.*")
 
 
 def _scope(request: Request) -> str:
@@ -104,7 +104,11 @@ COLUMNS = [
         kind="number",
         follows_latency=True,
     ),
-    _plain("audit_id", needs=Need("an audit log, or a log of 1.22 or later", "audit_id <> ''")),
+    _plain(
+        "audit_id",
+        needs=Need("an audit log, or a log of 1.22 or later", "audit_id <> ''"),
+        pattern="{}(?:-.*)?",  # a list prints only its first part
+    ),
     _plain("trace_id", follows_latency=True),
     # One that is named for its file goes by any part of the path too.
     _plain("instance", pattern="(?:.*/)?{}(?:/.*)?"),

@@ -1,5 +1,6 @@
 """Troubles that no rule was written for: on real servers, and in a generated busy cluster."""
 
+import gzip
 import json
 
 import pytest
@@ -33,6 +34,18 @@ def test_a_staged_trouble_is_on_the_first_screen(capture, monkeypatch):
         trigger = incidents_of(result)[0]["trigger"]
         assert trigger["user"] == truth["actor"] and trigger in result["changes"]
         assert truth["object"].startswith(trigger["resource"])
+
+
+def test_a_trigger_says_how_many_pods_went_with_it():
+    audit = WORKLOADS / "namespace-deleted/audit.log.gz"
+    events = map(json.loads, gzip.decompress(audit.read_bytes()).splitlines())
+    deleted = {
+        each["objectRef"]["name"]
+        for each in events
+        if each["verb"] == "delete" and "/namespaces/ledger/pods/" in each["requestURI"]
+    }
+    trigger = incidents_of(report(audit.parent))[0]["trigger"]
+    assert trigger["text"].endswith(f"ledger; Kubernetes then deleted {len(deleted)} pods")
 
 
 @pytest.mark.parametrize("name", ["version-removed", "nodes-lost", "controller-fight"])

@@ -4,11 +4,10 @@ import inspect
 import re
 import shlex
 
-from support.common import ROOT, run
-
 from kapi2otel.diagnose import thresholds
 from kapi2otel.diagnose.kinds import DETECTORS
 from kapi2otel.model.units import MINUTE, SECOND
+from support.common import ROOT, run
 
 # The output of the command in such a comment fills the code block that follows it.
 GENERATED = re.compile(

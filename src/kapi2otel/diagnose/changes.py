@@ -258,11 +258,20 @@ def _described(occasions: list[_Occasion], store: Store) -> Iterator[Change]:
         more = f", writing it {words.times(occasion.writes)} in all" if occasion.writes > 1 else ""
         if occasion.id in others:
             more = _and_others(writes[occasion.id][1], others[occasion.id])
-        if occasion.removed_pods:
-            more += f"; Kubernetes then deleted {counted(occasion.removed_pods, 'pod')}"
+        more += _what_followed(occasion.removed_pods)
         yield replace(
             writes[occasion.id][0], count=occasion.writes, more=more, occasion=occasion.id
         )
+
+
+def with_what_followed(change: Change, store: Store) -> Change:
+    own = f"SELECT id FROM writes WHERE start = {change.time} AND line = {change.line}"
+    pods = store.value(f"SELECT max(pods) FROM ({_REMOVALS}) WHERE id IN ({own})")
+    return replace(change, more=_what_followed(pods))
+
+
+def _what_followed(removed_pods: int | None) -> str:
+    return f"; Kubernetes then deleted {counted(removed_pods, 'pod')}" if removed_pods else ""
 
 
 def _and_others(second: Change, others: _Others) -> str:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from kapi2otel.diagnose.changes import CHANGE, POLICIES, Change
+from kapi2otel.diagnose.changes import CHANGE, POLICIES, Change, with_what_followed
 from kapi2otel.diagnose.detector import Detector
 from kapi2otel.diagnose.episode import Episode
 from kapi2otel.diagnose.thresholds import BLIP, FEW
@@ -79,7 +79,7 @@ def add_triggers(episode: Episode, detector: Detector, served: Served, store: St
         + (_is_named(change, clues) and change not in routine)
         for change in sorted(remedies, key=lambda each: each.time)
     }
-    episode.trigger = trigger and _traced_back(trigger, store)
+    episode.trigger = trigger and with_what_followed(_traced_back(trigger, store), store)
     episode.ended_by = _clear_best(scores, prefer_first=True)
     episode.is_ongoing = episode.is_ongoing and not episode.ended_by
 

@@ -230,16 +230,13 @@ def impact_of(episode: Episode) -> str:
 def _change(label: str, moment: int, change: Change, earlier: Change | None) -> Fact:
     target = change.target
     if earlier and change.is_to_the_object_of(earlier):
-        is_again = earlier.verb == change.verb or (earlier.verb, change.verb) == (
-            "delete",
-            "create",
-        )
-        target = "it again" if is_again else "it"
+        is_restored = earlier.verb == "delete" and change.verb == "create"
+        target = "it again" if is_restored or earlier.verb == change.verb else "it"
     lead, timing = moment - change.time, "as"
     if seconds := round(abs(lead) / SECOND):
         length = f"{seconds} s" if seconds < 100 else words.format_length(abs(lead))
         timing = f"{length} {'after' if lead > 0 else 'before'}"
-    text = f"{timing} {change.who} {change.did} {target}{change.setting}"
+    text = f"{timing} {change.who} {change.did} {target}{change.setting}{change.more}"
     return Fact(label, text, f"{change.file}:{change.line}", change.audit_id)
 
 

@@ -136,7 +136,7 @@ def _throttled(evidence: EvidenceSet, scene: Scene) -> Episode:
         subject=who if 2 * number >= evidence.count else None,
         what=what,
         next="See which priority level was full (apiserver_flowcontrol_rejected_requests_total), "
-        "and who filled it: kapi2otel requests --by user.",
+        "and who filled it (kapi2otel requests --by user).",
     )
 
 

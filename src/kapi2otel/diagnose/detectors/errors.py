@@ -72,8 +72,8 @@ def _episode(evidence: EvidenceSet, record: Served, scene: Scene) -> Episode:
         subject=evidence.only("subject"),
         what=f"{who} got {status} for {words.some(evidence.names('resource'))}, "
         f"which {'it' if len(users) == 1 else 'they'} had been served before",
-        next="See the server's answers, and what was served before them: kapi2otel requests "
-        f"--where resource={evidence.names('resource')[0].partition('/')[0].partition('.')[0]}.",
+        next="See the server's answers, and what was served before them (kapi2otel requests "
+        f"--where resource={evidence.names('resource')[0].partition('/')[0].partition('.')[0]}).",
     )
 
 

@@ -32,8 +32,8 @@ _LACKED = {
     ),
     "memory": (
         "memory",
-        "Give it more memory, and look for large lists just before: "
-        "kapi2otel requests --where verb=list --by user,resource.",
+        "Give it more memory, and look for large lists just before "
+        "(kapi2otel requests --where verb=list --by user,resource).",
     ),
     "disk_space": ("disk space", "Free space on that disk, and find what filled it."),
 }

@@ -123,7 +123,7 @@ def _describe(rises: list[_Rise]) -> Episode:
         subject=None if others else worst.operation,
         what=f"the usual time to {worst.operation} rose from {before} to {after}, and stayed there",
         more=f"So did that to {words.some(others)}." if others else "",
-        next="Compare the calls before and after: kapi2otel requests --by version,verb,resource.",
+        next="Compare the calls before and after (kapi2otel requests --by version,verb,resource).",
     )
 
 

@@ -305,6 +305,5 @@ OF_CLIENTS = [
 ]
 
 
-
 # A client only repeats what a server told it, but these are its own.
 KINDS = {rule.evidence for rule in (*LEASES, *ENDS, *STARTS, *OF_CLIENTS)}

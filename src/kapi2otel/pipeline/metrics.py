@@ -52,10 +52,10 @@ _PERIOD = f'SELECT arg_min((start, audit_id), ("end", id)), max("end") FROM {_WH
 # The busiest sets of attributes have a series each, and the rest share one.
 _SERIES = f"""
 SELECT {{number}} AS metric, hash(service, instance, {{values}}) AS own, service, instance,
-    if(row_number() OVER busiest <= {limits.SERIES}, [{{values}}], NULL) AS its_values,
+    row_number() OVER (PARTITION BY service, instance ORDER BY count(*) DESC, {{values}}) AS rank,
+    if(rank <= {limits.SERIES}, [{{values}}], NULL) AS its_values,
     hash({{number}}, service, instance, its_values) AS series
 FROM {_WHOLE} AND {{where}} GROUP BY service, instance, {{values}}
-WINDOW busiest AS (PARTITION BY service, instance ORDER BY count(*) DESC, {{values}})
 """
 _BUCKET = f"if(latency > 0, ceil(log2(latency / {SECOND}) * {2**SCALE})::INT - 1, NULL)"
 _POINTS = f"""
